@@ -1,0 +1,12 @@
+#include "core/base/error.h"
+
+#include <stdarg.h>
+
+void error_format(struct error *error, const char *format, ...) {
+    struct error next;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(next.text, sizeof next.text, format, arguments);
+    va_end(arguments);
+    *error = next;
+}
