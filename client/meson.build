@@ -1,0 +1,2 @@
+subdir('view')
+executable('profview', 'view/main.c', dependencies: view, install: true)

@@ -1,1 +1,5 @@
 subdir('unit')
+
+executable('synthesize',
+  files('synthetic/main.c', 'synthetic/model.c', 'synthetic/script.c'),
+  dependencies: base)

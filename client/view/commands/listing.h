@@ -1,0 +1,14 @@
+// One sample as text or as a line of JSON. The text is laid out like `perf script`'s, which
+// speedscope and flame graph tools read. What repeats is rendered once, in the slice's memos.
+#pragma once
+
+#include "client/view/cli/options.h"
+
+struct listing {
+    const struct options *options;
+    struct query *query;
+};
+
+// Appends the sample to OUT.
+void listing_put(const struct listing *listing, struct slice *slice,
+                 const struct chunk_sample *sample, struct buffer *out);

@@ -1,0 +1,44 @@
+#include "client/view/commands/commands.h"
+
+void request_open(struct request *request, const struct options *options, char *const *paths,
+                  size_t count) {
+    request->options = options;
+    query_open(&request->query, paths, count);
+    request->filter = options_filter(options, &request->query.archive);
+    bool every_event = options->command == COMMAND_INFO || options->command == COMMAND_SCRIPT;
+    query_choose_events(&request->query, &request->filter, !every_event, &request->event);
+}
+
+void request_release(struct request *request) {
+    query_release(&request->query);
+}
+
+static bool weighs_time(const struct request *request) {
+    return request->event.kind == STREAM_CPU || request->event.kind == STREAM_WAITS;
+}
+
+struct units_text request_weight(const struct request *request, uint64_t weight) {
+    if (weighs_time(request) && !request->options->ns)
+        return units_duration(weight);
+    struct units_text out;
+    snprintf(out.text, sizeof out.text, "%" PRIu64 "%s", weight, weighs_time(request) ? " ns" : "");
+    return out;
+}
+
+const char *request_weight_key(const struct request *request) {
+    return request->event.kind == STREAM_CPU ? "cpu_ns"
+           : weighs_time(request)            ? "wait_ns"
+                                             : "events";
+}
+
+const char *request_weight_heading(const struct request *request) {
+    return request->event.kind == STREAM_CPU ? ">CPU TIME"
+           : weighs_time(request)            ? ">WAITED"
+                                             : ">EVENTS";
+}
+
+void request_warn_empty(const struct request *request) {
+    warn(filter_is_narrow(&request->filter)
+             ? "no sample matches the filters. `profview info` lists what was recorded"
+             : "there are no samples of this event: it never fired, or the CPUs were idle");
+}

@@ -1,0 +1,26 @@
+#include "client/view/export/export.h"
+
+#include "client/view/cli/output.h"
+
+#include <strings.h>
+
+static const struct {
+    const char *name;
+    void (*write)(struct request *request);
+    bool needs_file;
+} formats[] = {
+    {"folded", export_folded, false},
+};
+
+void command_export(struct request *request) {
+    const char *name = request->options->format ?: "folded";
+    for (size_t i = 0; i < ARRAY_SIZE(formats); i++) {
+        if (strcasecmp(name, formats[i].name) != 0)
+            continue;
+        if (formats[i].needs_file && output_is_terminal())
+            fail(EXIT_USAGE, "the %s format is not for a terminal. Give -o FILE", name);
+        formats[i].write(request);
+        return;
+    }
+    fail(EXIT_USAGE, "--format takes folded, pprof, perf, firefox or trace, not '%s'", name);
+}

@@ -1,0 +1,47 @@
+// profview reads snapshots. It needs no privilege, no daemon and none of the recorded binaries.
+#include "client/view/cli/output.h"
+#include "client/view/commands/commands.h"
+
+#include <locale.h>
+#include <sys/stat.h>
+
+// `-o *.profsnap`, with the page's name forgotten, must not cost a snapshot.
+static void refuse_to_replace_snapshot(const char *path) {
+    struct stat status;
+    if (!path || stat(path, &status) < 0 || !S_ISREG(status.st_mode))
+        return;
+    CLEANUP(archive_release) struct archive archive = archive_make();
+    struct error error;
+    archive.quiet = true;
+    if (ends_with(path, SNAPSHOT_SUFFIX) || archive_add(&archive, path, &error) == 0)
+        fail(EXIT_USAGE, "%s is a snapshot, and -o would replace it. Name another file", path);
+}
+
+static int run(const struct options *options) {
+    static void (*const commands[COMMAND_COUNT])(struct request *) = {
+        [COMMAND_REPORT] = command_report,
+        [COMMAND_INFO] = command_info,
+        [COMMAND_SCRIPT] = command_script,
+        [COMMAND_EXPORT] = command_export,
+    };
+    if (options->command == COMMAND_VERIFY)
+        return command_verify(options);
+    if (!commands[options->command])
+        fail(EXIT_USAGE, "this build has no command %s", options_command_name(options->command));
+    CLEANUP(request_release) struct request request = {0};
+    request_open(&request, options, options->files, options->file_count);
+    commands[options->command](&request);
+    return request.query.archive.refused > 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+int main(int argc, char **argv) {
+    struct options options;
+    setlocale(LC_CTYPE, "");
+    tzset();
+    options_parse(&options, argc, argv);
+    refuse_to_replace_snapshot(options.output);
+    output_prepare(options.output, !options.no_pager);
+    int status = run(&options);
+    output_finish();
+    return status;
+}

@@ -1,0 +1,206 @@
+#include "client/view/query/query.h"
+
+#include "client/view/cli/output.h"
+#include "client/view/query/repeats.h"
+
+struct late_name {
+    uint64_t id;
+    uint32_t text;
+};
+
+void query_open(struct query *query, char *const *paths, size_t count) {
+    *query = (struct query){.repeats = TABLE_OF(struct repeat),
+                            .late_names.ids = TABLE_KEYED(struct late_name, text)};
+    if (!archive_open(&query->archive, paths, count))
+        exit(EXIT_FAILURE);
+}
+
+void query_release(struct query *query) {
+    archive_release(&query->archive);
+    table_release(&query->repeats);
+    table_release(&query->late_names.ids);
+    strings_release(&query->late_names.texts);
+}
+
+// Envelopes don't name their events, so this decodes a chunk of each stream until one fits.
+static bool find_stream(struct query *query, const struct filter *filter,
+                        struct chunk_stream *found, struct strings *others) {
+    CLEANUP(chunk_freep) struct chunk *chunk = must_have(chunk_new());
+    const struct piece *last = NULL;
+    EACH_ROW (struct piece, piece, &query->archive.pieces) {
+        uint32_t kind = piece->block.stream_kind;
+        if (kind > STREAM_SWITCHES || !(filter->kinds & KIND(kind)) ||
+            (last && last->block.stream_id == piece->block.stream_id) ||
+            !archive_read(&query->archive, piece, chunk))
+            continue;
+        last = piece;
+        if (filter_has_stream(filter, &chunk->stream)) {
+            *found = chunk->stream;
+            return true;
+        }
+        must(strings_intern(others, chunk->stream.name));
+    }
+    return false;
+}
+
+// An event that was being recorded and never fired has no chunk, and is no mistake to ask for.
+static bool find_silent_event(const struct query *query, const struct filter *filter,
+                              struct strings *others) {
+    EACH_ROW (struct source, source, &query->archive.sources) {
+        CLEANUP(json_object_putp) json_object *header = archive_read_header(source);
+        json_object *events = json_get(header, "events", json_type_array);
+        for (size_t i = 0; i < json_length(events); i++) {
+            const char *name = json_get_text(json_object_array_get_idx(events, i), "name");
+            if (filter_has_name(filter, FILTER_EVENT, name))
+                return true;
+            must(strings_intern(others, name));
+        }
+    }
+    return false;
+}
+
+static void choose_named_events(struct query *query, struct filter *filter,
+                                struct chunk_stream *chosen) {
+    CLEANUP(strings_release) struct strings others = {0};
+    filter->kinds = KINDS_SAMPLED | KIND(STREAM_WAITS) | KIND(STREAM_SWITCHES);
+    if (find_stream(query, filter, chosen, &others) || find_silent_event(query, filter, &others))
+        return;
+    CLEANUP(buffer_release) struct buffer list = {0};
+    for (uint32_t i = 0; i < others.count; i++)
+        buffer_printf(&list, "%s%s", i > 0 ? ", " : "", strings_get(&others, i));
+    fail(EXIT_FAILURE, "no event '%s' was recorded. There is: %s",
+         filter->names[FILTER_EVENT].values[0], others.count > 0 ? buffer_text(&list) : "none");
+}
+
+void query_choose_events(struct query *query, struct filter *filter, bool one_event,
+                         struct chunk_stream *chosen) {
+    CLEANUP(strings_release) struct strings others = {0};
+    uint32_t kinds = query->archive.kinds;
+    *chosen = (struct chunk_stream){.kind = STREAM_CPU, .name = "cpu-clock"};
+    if (filter->names[FILTER_EVENT].count > 0) {
+        choose_named_events(query, filter, chosen);
+        // Weights of different kinds of stream have different units.
+        if (one_event)
+            filter->kinds = KIND(chosen->kind);
+    } else if (!one_event) {
+        filter->kinds = KINDS_SAMPLED;
+    } else if (kinds & KIND(STREAM_CPU) || !(kinds & KIND(STREAM_EVENT))) {
+        filter->kinds = KIND(STREAM_CPU);
+        filter->one_clock = true;
+    } else {
+        filter->kinds = KIND(STREAM_EVENT);
+        if (find_stream(query, filter, chosen, &others))
+            filter_set_name(filter, FILTER_EVENT, chosen->name);
+    }
+}
+
+struct span query_window(const struct query *query, const struct filter *filter) {
+    struct span span = {query->archive.span.start_ns, query->archive.span.end_ns + 1};
+    return span_intersect(span, filter->span);
+}
+
+bool query_wants(const struct query *query, const struct filter *filter,
+                 const struct piece *piece) {
+    const struct block *block = &piece->block;
+    // A wait is filed under its end, and may have begun at any time before.
+    int64_t start_ns = block->stream_kind == STREAM_WAITS ? 0 : block->start_ns;
+    return block->stream_kind <= STREAM_SWITCHES && filter->kinds & KIND(block->stream_kind) &&
+           span_touches(filter->span, start_ns, block->end_ns) &&
+           filter_has_name(filter, FILTER_HOST, archive_host_name(&query->archive, piece->host));
+}
+
+static void load_late_names(struct query *query, const struct source *source) {
+    if (query->late_names.source == source)
+        return;
+    query->late_names.source = source;
+    table_clear(&query->late_names.ids);
+    strings_clear(&query->late_names.texts);
+    CLEANUP(chunk_freep) struct chunk *chunk = must_have(chunk_new());
+    for (uint32_t i = 0; i < source->note_count; i++) {
+        struct piece *piece = table_row(&query->archive.notes, source->first_notes + i);
+        if (!archive_read(&query->archive, piece, chunk))
+            continue;
+        EACH_ROW (struct chunk_note, note, &chunk->tables[CHUNK_NOTES]) {
+            if (note->kind != NOTE_LATE_NAME)
+                continue;
+            struct late_name *name =
+                table_upsert(&query->late_names.ids, &(struct late_name){(uint64_t)note->value});
+            name->text =
+                must(strings_intern(&query->late_names.texts, chunk_string(chunk, note->text)));
+        }
+    }
+}
+
+static void apply_late_names(struct query *query, struct slice *slice) {
+    struct chunk *chunk = slice->chunk;
+    EACH_ROW (struct chunk_frame, frame, &chunk->tables[CHUNK_FRAMES]) {
+        if (frame->name || !frame->offset || chunk_modules(chunk)[frame->module].kind != MODULE_JIT)
+            continue;
+        load_late_names(query, slice->source);
+        int row = table_find(&query->late_names.ids, &frame->offset);
+        if (row >= 0) {
+            const struct late_name *name = table_row(&query->late_names.ids, (uint32_t)row);
+            frame->name =
+                must(chunk_intern_string(chunk, strings_get(&query->late_names.texts, name->text)));
+        }
+        frame->offset = 0;
+    }
+}
+
+// Leaves the samples that no other piece supplies, in Unix time.
+static void keep_own_samples(struct query *query, const struct piece *piece, struct chunk *chunk) {
+    struct chunk_sample *samples = chunk_samples(chunk);
+    uint32_t kept = 0;
+    bool is_waits = chunk->stream.kind == STREAM_WAITS;
+    for (uint32_t i = piece->skip; i < chunk_count(chunk, CHUNK_SAMPLES); i++) {
+        if (is_waits && repeats_has(query, piece, i))
+            continue;
+        uint64_t time_ns = samples[i].time_ns + (uint64_t)chunk->stream.wall_offset_ns;
+        if (kept != i)
+            samples[kept] = samples[i];
+        samples[kept++].time_ns = (uint64_t)time_clamp((int64_t)time_ns);
+    }
+    chunk->tables[CHUNK_SAMPLES].count = kept;
+}
+
+bool query_load(struct query *query, const struct filter *filter, struct piece *piece,
+                struct slice *slice) {
+    struct chunk *chunk = slice->chunk;
+    if (!archive_read(&query->archive, piece, chunk) || !filter_has_stream(filter, &chunk->stream))
+        return false;
+    const struct source *source = archive_source(&query->archive, piece->source);
+    if (filter->one_clock && chunk->stream.kind == STREAM_CPU && source->cpu_event &&
+        !streq(source->cpu_event, chunk->stream.name))
+        return false;
+    slice->source = source;
+    slice->host = archive_host_name(&query->archive, piece->host);
+    slice->window = query_window(query, filter);
+    table_clear(&slice->locations);
+    keep_own_samples(query, piece, chunk);
+    apply_late_names(query, slice);
+    filter_apply(filter, slice);
+    slice_reset_memos(slice);
+    return chunk_count(chunk, CHUNK_SAMPLES) > 0;
+}
+
+struct scan scan_start(struct query *query, const struct filter *filter) {
+    return (struct scan){.query = query, .filter = filter, .slice = slice_make()};
+}
+
+struct slice *scan_next(struct scan *scan) {
+    const struct archive *archive = &scan->query->archive;
+    while (scan->next_piece < archive->pieces.count) {
+        struct piece *piece = archive_piece(archive, scan->next_piece++);
+        if (!query_wants(scan->query, scan->filter, piece))
+            continue;
+        progress_show("Reading", scan->next_piece, archive->pieces.count);
+        if (query_load(scan->query, scan->filter, piece, &scan->slice))
+            return &scan->slice;
+    }
+    progress_clear();
+    return NULL;
+}
+
+void scan_release(struct scan *scan) {
+    slice_release(&scan->slice);
+}

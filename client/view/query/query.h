@@ -1,0 +1,56 @@
+// The one way from files to samples, under every view. A scan hands out slices in the order that
+// is cheapest, one in memory at a time; query/merge.h hands out samples in time order.
+#pragma once
+
+#include "client/view/query/filter.h"
+
+struct debug_files;
+
+struct query {
+    struct archive archive;
+    struct debug_files *debug; // NULL unless frames are to be looked up. Not owned.
+    struct table repeats;      // See query/repeats.h.
+    struct {
+        const struct source *source; // Only one file's are held.
+        struct table ids;
+        struct strings texts;
+    } late_names;
+};
+
+// Exits if no file can be read.
+void query_open(struct query *query, char *const *paths, size_t count);
+void query_release(struct query *query);
+
+// Settles which streams FILTER takes. Without --event: every sampled event, or with ONE_EVENT the
+// CPU clock, or else the first event that there is. CHOSEN receives the first stream that it
+// takes. Exits if --event names none that the files hold.
+void query_choose_events(struct query *query, struct filter *filter, bool one_event,
+                         struct chunk_stream *chosen);
+
+// The part of the files' span that the filter asks for.
+struct span query_window(const struct query *query, const struct filter *filter);
+
+// Whether the piece can hold a wanted sample, as far as its envelope tells.
+bool query_wants(const struct query *query, const struct filter *filter, const struct piece *piece);
+// False if it has no wanted sample.
+bool query_load(struct query *query, const struct filter *filter, struct piece *piece,
+                struct slice *slice);
+
+struct scan {
+    struct query *query;
+    const struct filter *filter;
+    struct slice slice;
+    uint32_t next_piece;
+};
+
+struct scan scan_start(struct query *query, const struct filter *filter);
+// Host by host, and each stream from old to new. NULL at the end.
+struct slice *scan_next(struct scan *scan);
+void scan_release(struct scan *scan);
+
+// Runs the next statement for each slice.
+#define EACH_SLICE(each, from, wanted)                                                             \
+    for (CLEANUP(scan_release) struct scan scan_ = scan_start(from, wanted); scan_.query;          \
+         scan_.query = NULL)                                                                       \
+        for (struct slice * each;                                                                  \
+             (each = scan_next(&scan_));) /* NOLINT(bugprone-macro-parentheses) */
