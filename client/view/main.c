@@ -3,6 +3,7 @@
 #include "client/view/commands/commands.h"
 
 #include <locale.h>
+#include <malloc.h>
 #include <sys/stat.h>
 
 // `-o *.profsnap`, with the page's name forgotten, must not cost a snapshot.
@@ -19,13 +20,14 @@ static void refuse_to_replace_snapshot(const char *path) {
 
 static int run(const struct options *options) {
     static void (*const commands[COMMAND_COUNT])(struct request *) = {
-        [COMMAND_REPORT] = command_report,
-        [COMMAND_INFO] = command_info,
-        [COMMAND_SCRIPT] = command_script,
-        [COMMAND_EXPORT] = command_export,
+        [COMMAND_REPORT] = command_report,   [COMMAND_INFO] = command_info,
+        [COMMAND_SCRIPT] = command_script,   [COMMAND_EXPORT] = command_export,
+        [COMMAND_SAMPLES] = command_samples, [COMMAND_WAITS] = command_waits,
     };
     if (options->command == COMMAND_VERIFY)
         return command_verify(options);
+    if (options->command == COMMAND_DIFF)
+        return command_diff(options);
     if (!commands[options->command])
         fail(EXIT_USAGE, "this build has no command %s", options_command_name(options->command));
     CLEANUP(request_release) struct request request = {0};
@@ -38,6 +40,10 @@ int main(int argc, char **argv) {
     struct options options;
     setlocale(LC_CTYPE, "");
     tzset();
+    // Each chunk frees what the next one needs. Giving it back in between costs a fifth of the
+    // time.
+    mallopt(M_MMAP_THRESHOLD, 4 * MIB);
+    mallopt(M_TRIM_THRESHOLD, 32 * MIB);
     options_parse(&options, argc, argv);
     refuse_to_replace_snapshot(options.output);
     output_prepare(options.output, !options.no_pager);

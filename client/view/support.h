@@ -33,10 +33,11 @@ static inline void *must_have(void *pointer) {
 #define NEW_ARRAY(type, count) ((type *)must_have(calloc(MAX((size_t)(count), 1), sizeof(type))))
 
 // Runs the next statement with ROW pointing at each row of TABLE, which must not grow meanwhile.
+// NOLINTBEGIN(bugprone-macro-parentheses)
 #define EACH_ROW(type, row, table)                                                                 \
-    for (type *row = (table)->rows, /* NOLINT(bugprone-macro-parentheses) */                       \
-             *row##_end = row ? row + (table)->count : NULL;                                       \
-         row != row##_end; row++) /* NOLINT(bugprone-macro-parentheses) */
+    for (type *row = (table)->rows, *row##_end = row ? row + (table)->count : NULL;                \
+         row != row##_end; row++)
+// NOLINTEND(bugprone-macro-parentheses)
 
 // The row with ROW's key, which is added if there is none. Valid until the next is added.
 static inline void *table_upsert(struct table *table, const void *row) {

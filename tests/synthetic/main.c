@@ -13,14 +13,6 @@ static const char usage[] =
     "       synthesize --script FILE < JSON\n"
     "         Exactly the records that the JSON lists: see tests/synthetic/script.c.\n";
 
-uint32_t check(int result) {
-    if (result < 0) {
-        fprintf(stderr, "synthesize: %s\n", strerror(-result));
-        exit(EXIT_FAILURE);
-    }
-    return (uint32_t)result;
-}
-
 void seal(struct chunk *chunk, struct buffer *blocks) {
     CLEANUP(chunk_freep) struct chunk *compact = chunk_new();
     check(compact ? chunk_compact(chunk, 0, compact) : -ENOMEM);

@@ -17,6 +17,13 @@ json_object *model_generate(const struct model *model, struct buffer *blocks);
 json_object *script_generate(json_object *script, struct buffer *blocks);
 
 // Exits on a negative errno.
-uint32_t check(int result);
+static inline uint32_t check(int result) {
+    if (result < 0) {
+        fprintf(stderr, "synthesize: %s\n", strerror(-result));
+        exit(EXIT_FAILURE);
+    }
+    return (uint32_t)result;
+}
+
 // Appends the chunk, compacted as the daemon does it, and empties it for the stream's next samples.
 void seal(struct chunk *chunk, struct buffer *blocks);

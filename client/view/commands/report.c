@@ -1,4 +1,6 @@
 #include "client/view/cli/output.h"
+#include "client/view/commands/call_tree.h"
+#include "client/view/commands/first_screen.h"
 #include "client/view/commands/rows.h"
 
 #define DEFAULT_QUANTUM_NS (100 * NS_PER_MS)
@@ -72,5 +74,18 @@ static void print_table(struct request *request) {
 }
 
 void command_report(struct request *request) {
-    print_table(request);
+    const struct options *options = request->options;
+    bool wants_table =
+        options->sort.count || options->quantum_ns || options->total || options->limit;
+    bool wants_tree = options->callers || options->callees;
+    if (options->callers + options->callees + wants_table > 1)
+        fail(EXIT_USAGE,
+             "ask for one of --callers, --callees and a table (--sort, --total, --limit)");
+    if (wants_tree)
+        call_tree_print(request, options->callers, min_share(options, 1));
+    // The first screen is about what ran, and has its own part on waits.
+    else if (wants_table || options->min_percent || request->event.kind > STREAM_EVENT)
+        print_table(request);
+    else
+        first_screen_print(request);
 }

@@ -197,10 +197,10 @@ struct slice *scan_next(struct scan *scan) {
         if (query_load(scan->query, scan->filter, piece, &scan->slice))
             return &scan->slice;
     }
-    progress_clear();
     return NULL;
 }
 
 void scan_release(struct scan *scan) {
+    progress_clear();
     slice_release(&scan->slice);
 }

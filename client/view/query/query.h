@@ -52,5 +52,4 @@ void scan_release(struct scan *scan);
 #define EACH_SLICE(each, from, wanted)                                                             \
     for (CLEANUP(scan_release) struct scan scan_ = scan_start(from, wanted); scan_.query;          \
          scan_.query = NULL)                                                                       \
-        for (struct slice * each;                                                                  \
-             (each = scan_next(&scan_));) /* NOLINT(bugprone-macro-parentheses) */
+        for (struct slice * (each); ((each) = scan_next(&scan_));)
