@@ -19,7 +19,9 @@ add_project_arguments(
 
 root_include = include_directories('.')
 
+subdir('arch')
 subdir('core')
+subdir('daemon')
 subdir('client')
 if get_option('tests')
   subdir('tests')

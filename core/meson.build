@@ -23,6 +23,7 @@ base_library = static_library('base',
     'format/columns.c',
     'format/compact.c',
     'format/snapshot.c',
+    'protocol/varlink.c',
   ),
   include_directories: root_include,
   dependencies: base_dependencies)
@@ -31,3 +32,46 @@ base = declare_dependency(
   link_with: base_library,
   include_directories: root_include,
   dependencies: base_dependencies)
+
+# Rings, processes, unwinding, symbols and history: what recording needs.
+recording_dependencies = [
+  arch,
+  base,
+  dependency('libdw'),
+  dependency('libelf'),
+  dependency('libtraceevent', include_type: 'system'),
+  cc.find_library('iberty'),
+]
+
+recording = declare_dependency(
+  link_with: static_library('recording',
+    files(
+      'history/history.c',
+      'history/store.c',
+      'perf/event.c',
+      'perf/event_names.c',
+      'perf/open.c',
+      'perf/record.c',
+      'perf/ring.c',
+      'perf/tracepoint.c',
+      'process/cpus.c',
+      'process/locate.c',
+      'process/procfs.c',
+      'process/ranges.c',
+      'symbols/demangle.c',
+      'symbols/elf_file.c',
+      'symbols/elf_stubs.c',
+      'symbols/elf_symbols.c',
+      'symbols/golang.c',
+      'symbols/image_describe.c',
+      'symbols/image_load.c',
+      'symbols/jit_map.c',
+      'symbols/kernel.c',
+      'symbols/symbols.c',
+      'unwind/cfi.c',
+      'unwind/expression.c',
+      'unwind/rule.c',
+      'unwind/walk.c',
+    ),
+    dependencies: recording_dependencies),
+  dependencies: recording_dependencies)

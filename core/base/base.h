@@ -14,6 +14,7 @@
 
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
 #define CLEANUP(function) __attribute__((cleanup(function)))
+#define UNUSED __attribute__((unused))
 #define PRINTF(format_index, first_index) __attribute__((format(printf, format_index, first_index)))
 
 // Defines NAMEp, for CLEANUP, from a NAME that takes a TYPE pointer.

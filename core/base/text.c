@@ -50,6 +50,15 @@ char *text_trim(char *text) {
     return text;
 }
 
+char *text_unquote(char *text) {
+    size_t length = strlen(text = text_trim(text));
+    if (length < 2 || !strchr("'\"", text[0]) || text[length - 1] != text[0] ||
+        strchr(text + 1, text[0]) != text + length - 1)
+        return text;
+    text[length - 1] = 0;
+    return text + 1;
+}
+
 void text_hex(const uint8_t *data, size_t size, char *out) {
     for (size_t i = 0; i < size; i++) {
         *out++ = "0123456789abcdef"[data[i] >> 4];

@@ -15,4 +15,7 @@ void text_print(FILE *file, const char *text);
 // Cuts spaces, tabs and line ends from both ends, in place.
 char *text_trim(char *text);
 
+// Trims it, and takes off one pair of quotes that encloses all of it.
+char *text_unquote(char *text);
+
 void text_hex(const uint8_t *data, size_t size, char *out); // OUT holds 2 * SIZE + 1 bytes.

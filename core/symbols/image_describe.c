@@ -1,0 +1,116 @@
+// Chooses an address's unwind rule: from a table if there is one, else from what can be proven.
+#include "core/symbols/image_private.h"
+
+// Start-up code without tables: glibc's loader, and all of musl's. Its calls lie this near the
+// entry.
+#define ENTRY_CODE_BYTES 64
+#define MAX_PROLOGUE_BYTES 256
+
+struct query {
+    const struct image *image;
+    const struct image_source *source;
+    uint64_t offset;
+    uint64_t address;
+    bool is_call;
+    const struct symbol *symbol;
+};
+
+static bool read_code(const struct query *query, uint64_t offset, void *data, size_t size) {
+    return query->source->read_code(query->source->context, offset, data, size);
+}
+
+static bool returns_to_sigreturn(const struct query *query) {
+    const struct arch_code *expected = &query->image->arch->sigreturn;
+    uint8_t code[sizeof expected->bytes];
+    return query->is_call && expected->size > 0 &&
+           read_code(query, query->offset + 1, code, expected->size) &&
+           memcmp(code, expected->bytes, expected->size) == 0;
+}
+
+static bool has_set_frame_pointer(const struct query *query) {
+    const struct arch *arch = query->image->arch;
+    uint8_t code[MAX_PROLOGUE_BYTES], next;
+    if (!query->symbol)
+        return false;
+    uint64_t behind = query->address - query->symbol->start;
+    size_t size = (size_t)MIN(behind, sizeof code);
+    if (!read_code(query, query->offset - behind, code, size))
+        return false;
+    // At x86's `ret` the caller's frame pointer is back already.
+    if (!query->is_call && arch->call_pushes_ra &&
+        (!read_code(query, query->offset, &next, 1) || next == 0xc3))
+        return false;
+    for (size_t i = 0; i < ARRAY_SIZE(arch->set_fp); i++)
+        if (arch->set_fp[i].size > 0 &&
+            memmem(code, size, arch->set_fp[i].bytes, arch->set_fp[i].size))
+            return true;
+    return false;
+}
+
+static int find_in_tables(const struct query *query, struct rulebook *book, struct rule *rule) {
+    const struct image *image = query->image;
+    int r = golang_find_rule(image->golang, query->address, rule);
+    if (r == -ENOENT)
+        r = cfi_find_rule(image->eh_frame, query->address, book, rule);
+    if (r == -ENOENT)
+        r = cfi_find_rule(image->debug_frame, query->address, book, rule);
+    return r;
+}
+
+static int find_without_tables(const struct query *query, struct rule *rule) {
+    const struct image *image = query->image;
+    const struct symbol *symbol = query->symbol;
+    bool is_start_up = image->entry != 0 && query->address - image->entry < ENTRY_CODE_BYTES &&
+                       (!symbol || symbol->start <= image->entry || symbol->size == 0);
+    if (is_start_up)
+        *rule = (struct rule){.flags = RULE_ROOT};
+    else if (symbol && !query->is_call &&
+             (symbol->rank == RANK_STUB ||
+              (symbol->start == query->address &&
+               !strstr(symbols_name(&image->symbols, symbol), ".cold"))))
+        *rule = rule_fixed_frame(image->arch, 0);
+    else if (has_set_frame_pointer(query))
+        *rule = rule_frame_pointer(image->arch);
+    else
+        return -ENOENT;
+    return 0;
+}
+
+static int find_rule(const struct query *query, struct rulebook *book, struct rule *rule) {
+    if (!query->image->arch)
+        return -ENOENT;
+    int r = find_in_tables(query, book, rule);
+    // The byte before a trampoline without a table may end another function that has one.
+    const struct symbol *next = symbols_find(&query->image->symbols, query->address + 1);
+    bool may_be_trampoline = r < 0 || (next != query->symbol && !(rule->flags & RULE_SIGNAL));
+    if (r != -ENOMEM && may_be_trampoline && returns_to_sigreturn(query)) {
+        *rule = (struct rule){.flags = RULE_SIGNAL | RULE_SIGCONTEXT};
+        return 0;
+    }
+    return r == -ENOENT ? find_without_tables(query, rule) : r;
+}
+
+int image_describe(const struct image *image, const struct image_source *source, uint64_t offset,
+                   bool is_call, struct rulebook *book, struct image_site *site) {
+    const struct image_segment *segment = image->segments, *end = segment + image->segment_count;
+    while (segment < end && offset - segment->offset >= segment->size)
+        segment++;
+    *site = (struct image_site){.name = "", .truncation = TRUNCATION_NO_TABLES};
+    if (segment == end)
+        return 0;
+
+    struct query query = {image, source, offset, offset - segment->offset + segment->address,
+                          is_call};
+    query.symbol = symbols_find(&image->symbols, query.address);
+    int r = find_rule(&query, book, &site->rule);
+    if (r == -ENOMEM)
+        return r;
+    if (r != -ENOENT)
+        site->truncation = r == 0 ? TRUNCATION_NONE : TRUNCATION_BAD_RULE;
+    // No call led to a signal trampoline, so the address to name is the one returned to.
+    if (r == 0 && is_call && (site->rule.flags & RULE_SIGNAL))
+        query.symbol = symbols_find(&image->symbols, query.address + 1);
+    if (query.symbol)
+        site->name = symbols_name(&image->symbols, query.symbol);
+    return 0;
+}
