@@ -1,0 +1,46 @@
+// The settings: defaults, then the file and its drop-ins, then --set.
+#pragma once
+
+#include "core/perf/event.h"
+
+#define CONFIG_DEFAULT_PATH "/etc/profd/profd.conf"
+#define CONFIG_MAX_EVENTS 16
+
+// Compared as bytes. A change from `frequency` on needs new rings.
+struct recorder_config {
+    uint64_t history_ns;
+    uint64_t history_bytes; // 0: from the number of CPUs.
+    uint64_t frequency;
+    uint64_t ring_bytes; // 0: from the rate.
+    uint64_t stack_bytes;
+    size_t event_count;
+    struct event events[CONFIG_MAX_EVENTS];
+};
+
+struct snapshots_config {
+    char directory[PATH_MAX];
+};
+
+struct config {
+    struct recorder_config recorder;
+    struct snapshots_config snapshots;
+};
+
+// Where the settings come from. A reload reads them all again.
+struct config_sources {
+    const char *path;      // NULL: the default, which need not exist.
+    const char *directory; // From --snapshot-dir, or NULL.
+    char **overrides;      // "Section.Key=VALUE"
+    size_t override_count;
+};
+
+// The error names the file, the line and the remedy. Free the result with free().
+int config_load(const struct config_sources *sources, struct config **config, struct error *error);
+
+// In config_keys.c.
+void config_set_defaults(struct config *config);
+// Names are matched in any letter case. An empty VALUE restores the default.
+int config_set(struct config *config, const char *section, const char *key, const char *value,
+               struct error *error);
+// After the last config_set.
+int config_finish(struct config *config, struct error *error);

@@ -1,0 +1,34 @@
+// The control socket: connections, framing and limits. Who may connect is up to the socket's mode.
+// No client can make the daemon wait.
+#pragma once
+
+#include "core/base/error.h"
+#include "core/base/json.h"
+
+#include <systemd/sd-event.h>
+
+struct control;
+// One request. It stays valid until it is answered, even if the client has gone.
+struct call;
+
+// PARAMETERS is borrowed, and may be NULL. The handler must answer the call, now or later.
+typedef void (*control_handler)(void *context, struct call *call, const char *method,
+                                json_object *parameters);
+
+// Serves LISTEN_FD, which it takes, or if that is -1 a new socket at PATH.
+int control_new(sd_event *loop, int listen_fd, const char *path, control_handler handler,
+                void *context, struct control **control, struct error *error);
+// Every call must have been answered.
+void control_free(struct control *control);
+
+// These take PARAMETERS. FD goes along with the reply unless it is -1, and is borrowed.
+void call_reply(struct call *call, json_object *parameters, int fd);
+void call_fail(struct call *call, const char *error_name, json_object *parameters);
+// The error io.profd.Failed, with a message for a person.
+void call_fail_with(struct call *call, const char *message);
+void call_fail_parameter(struct call *call, const char *parameter);
+
+// In control_socket.c. A listening socket of mode 0660 and group profd, or -errno.
+int control_listen(const char *path, struct error *error);
+// The group profd, or -1 if there is none, which chown takes as no change.
+gid_t control_group(void);

@@ -1,0 +1,128 @@
+// The main thread: signals, reloads, and the order of starting and stopping.
+#include "daemon/daemon.h"
+
+#include "daemon/log.h"
+
+#include <signal.h>
+#include <sys/capability.h>
+#include <systemd/sd-daemon.h>
+
+int daemon_reload(struct daemon *daemon, struct error *error) {
+    CLEANUP(freep) struct config *config = NULL;
+    int r = config_load(daemon->sources, &config, error)
+                ?: recorder_reconfigure(daemon->recorder, &config->recorder, error);
+    if (r < 0) {
+        error_format(error, "not reloaded, so the old configuration stays: %s", error->text);
+        log_error("%s", error->text);
+        return r;
+    }
+    free(daemon->config);
+    daemon->config = TAKE(config);
+    log_info("reloaded the configuration");
+    return 0;
+}
+
+static int on_signal(sd_event_source *source UNUSED, const struct signalfd_siginfo *info,
+                     void *context) {
+    struct daemon *daemon = context;
+    struct error error;
+    if (info->ssi_signo == SIGUSR2)
+        snapshots_trigger(daemon, &(struct trigger){.source = "signal", .reason = "SIGUSR2"});
+    else if (info->ssi_signo == SIGHUP)
+        (void)daemon_reload(daemon, &error);
+    else
+        daemon->is_stopping = true;
+    return 0;
+}
+
+static int on_mail(sd_event_source *source UNUSED, int fd UNUSED, uint32_t events UNUSED,
+                   void *mailbox) {
+    mailbox_run(mailbox);
+    return 0;
+}
+
+// Before any thread starts, so that all of them have these signals blocked.
+static int open_loop(struct daemon *daemon) {
+    static const int signals[] = {SIGUSR2, SIGHUP, SIGTERM, SIGINT};
+    int r = mailbox_open(&daemon->mailbox) ?: sd_event_new(&daemon->loop);
+    for (size_t i = 0; i < ARRAY_SIZE(signals) && r >= 0; i++) {
+        sigset_t set;
+        sigemptyset(&set);
+        sigaddset(&set, signals[i]);
+        pthread_sigmask(SIG_BLOCK, &set, NULL);
+        r = sd_event_add_signal(daemon->loop, NULL, signals[i], on_signal, daemon);
+    }
+    if (r >= 0)
+        r = sd_event_add_io(daemon->loop, NULL, daemon->mailbox.fd, EPOLLIN, on_mail,
+                            &daemon->mailbox);
+    daemon->chores = (struct chores){daemon->loop, &daemon->mailbox};
+    return MIN(r, 0);
+}
+
+static bool has_capability(cap_value_t capability) {
+    cap_flag_value_t value = CAP_CLEAR;
+    cap_t capabilities = cap_get_proc();
+    cap_get_flag(capabilities, capability, CAP_EFFECTIVE, &value);
+    cap_free(capabilities);
+    return value == CAP_SET;
+}
+
+static void warn_of_missing_capabilities(void) {
+    if (!has_capability(CAP_SYS_PTRACE) ||
+        !(has_capability(CAP_DAC_READ_SEARCH) || has_capability(CAP_DAC_OVERRIDE)))
+        log_warning(
+            "other users' programs will have no names. Run as root, or with CAP_SYS_PTRACE and "
+            "CAP_DAC_READ_SEARCH");
+    else if (!has_capability(CAP_SYS_ADMIN) && !has_capability(CAP_CHECKPOINT_RESTORE))
+        log_warning(
+            "deleted libraries will have no names. Run as root, or with CAP_CHECKPOINT_RESTORE");
+}
+
+static int start(struct daemon *daemon, const char *socket_path, struct error *error) {
+    int r = open_loop(daemon);
+    if (r < 0)
+        return error_set(error, r, "can't start the event loop: %s", strerror(-r));
+    r = config_load(daemon->sources, &daemon->config, error);
+    // Missing privilege is the better thing to hear first, so the socket comes second.
+    r = r
+            ?: recorder_new(&daemon->config->recorder, (struct recorder_store){-1, false},
+                            &daemon->mailbox, &daemon->recorder, error);
+    r = r
+            ?: control_new(daemon->loop, -1, socket_path, methods_dispatch, daemon,
+                           &daemon->control, error);
+    if (r < 0)
+        return r;
+    warn_of_missing_capabilities();
+    log_info("recording. Snapshots go to %s", daemon->config->snapshots.directory);
+    sd_notify(false, "READY=1");
+    return 0;
+}
+
+static void daemon_free(struct daemon *daemon) {
+    snapshots_release(&daemon->snapshots);
+    recorder_free(daemon->recorder);
+    control_free(daemon->control);
+    // A chore that is stuck may yet come back and post to the mailbox.
+    if (daemon->chores.running > 0)
+        return;
+    sd_event_unref(daemon->loop);
+    mailbox_release(&daemon->mailbox);
+    free(daemon->config);
+    free(daemon);
+}
+
+int daemon_run(const struct config_sources *sources, const char *socket_path, struct error *error) {
+    struct daemon *daemon = calloc(1, sizeof *daemon);
+    if (!daemon)
+        return error_set(error, -ENOMEM, "out of memory");
+    daemon->sources = sources;
+    int r = start(daemon, socket_path, error);
+    // A snapshot that was asked for before the signal to stop is still made.
+    while (r >= 0 && (!daemon->is_stopping || daemon->snapshots.is_busy)) {
+        r = sd_event_run(daemon->loop, UINT64_MAX);
+        if (r < 0)
+            error_format(error, "the event loop failed: %s", strerror(-r));
+    }
+    daemon_free(daemon);
+    return MIN(r, 0);
+}

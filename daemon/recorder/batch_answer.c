@@ -1,0 +1,171 @@
+// Answers the resolver's questions. Only what a sample's own process has mapped can be asked for.
+#include "daemon/recorder/batch.h"
+
+#include <fcntl.h>
+
+// A file's time is a coarse clock's, and a scanned process's start is rounded too.
+#define CLOCK_SLACK_NS (20 * NS_PER_MS)
+
+struct search {
+    struct job job;
+    int proc_fd;
+    uint32_t pid; // 0 if the process is gone.
+    int fds[IO_MAX_FDS];
+    size_t fd_count;
+
+    // For a JIT map.
+    bool may_use_our_folder;
+    int folder_fd;
+    uint32_t namespace_pid;
+    uint32_t uid;
+    uint64_t not_before_ns;
+    uint64_t size;
+
+    // For debug files.
+    struct build_id build_id;
+    char link[NAME_MAX + 1];
+    char path[];
+};
+
+static void destroy_search(struct job *job) {
+    struct search *search = CONTAINER_OF(job, struct search, job);
+    while (search->fd_count > 0)
+        close(search->fds[--search->fd_count]);
+    closep(&search->folder_fd);
+    free(search);
+}
+
+static struct search *new_search(const struct batch *batch, const struct batch_entry *entry,
+                                 void (*run)(struct job *), const char *path) {
+    struct search *search = calloc(1, sizeof *search + strlen(path) + 1);
+    if (!search)
+        return NULL;
+    search->job = (struct job){run, destroy_search, .urgent = true};
+    search->proc_fd = batch->replay->proc_fd;
+    search->folder_fd = -1;
+    memcpy(search->path, path, strlen(path));
+    // The main thread may have exited.
+    const struct thread *thread;
+    DL_FOREACH (entry->process->threads, thread)
+        if (thread->ended_ns == 0)
+            break;
+    search->pid = thread ? thread->tid : 0;
+    return search;
+}
+
+// Returns whether the search finished. Either way, the caller drops it.
+static bool run_search(const struct batch *batch, struct search *search,
+                       struct link_answer *answer) {
+    struct opener *opener = sideband_opener(batch->replay->sideband);
+    opener_submit(opener, &search->job);
+    if (!opener_wait(opener, &search->job, replay_job_deadline_ns(batch->replay)))
+        return false;
+    memcpy(answer->fds, search->fds, sizeof answer->fds);
+    answer->fd_count = search->fd_count;
+    search->fd_count = 0;
+    return true;
+}
+
+static void find_debug_files(struct job *job) {
+    struct search *search = CONTAINER_OF(job, struct search, job);
+    search->fd_count = locate_debug_files(search->proc_fd, search->pid, search->path,
+                                          search->build_id.hex, search->link, search->fds);
+}
+
+static void answer_debug(const struct batch *batch, const struct batch_entry *entry,
+                         const struct file *file, struct cursor question,
+                         struct link_answer *answer) {
+    struct search *search = new_search(batch, entry, find_debug_files, file->path);
+    if (!search)
+        return;
+    search->job.device = file->key.device;
+    snprintf(search->build_id.hex, sizeof search->build_id.hex, "%s", cursor_string(&question));
+    snprintf(search->link, sizeof search->link, "%s", cursor_string(&question));
+    run_search(batch, search, answer);
+    opener_drop(sideband_opener(batch->replay->sideband), &search->job);
+}
+
+static void find_jit_map(struct job *job) {
+    struct search *search = CONTAINER_OF(job, struct search, job);
+    struct stat status;
+    if (search->folder_fd < 0 && search->pid != 0)
+        search->folder_fd = locate_temporary_folder(search->proc_fd, search->pid);
+    if (search->folder_fd < 0 && search->may_use_our_folder)
+        search->folder_fd = locate_temporary_folder(search->proc_fd, 0);
+    if (search->folder_fd < 0)
+        return;
+    CLEANUP(closep)
+    int fd = locate_jit_map(search->proc_fd, search->folder_fd, search->namespace_pid, search->uid,
+                            search->not_before_ns);
+    if (fd >= 0 && fstat(fd, &status) == 0) {
+        search->size = (uint64_t)status.st_size;
+        search->fds[search->fd_count++] = take_fd(&fd);
+    }
+}
+
+static struct jit_state *track_jit(struct batch *batch, struct process *process) {
+    if (!process->jit && (process->jit = malloc(sizeof *process->jit))) {
+        *process->jit = (struct jit_state){process, -1};
+        process->references++;
+        DL_APPEND(batch->jit_processes, process->jit);
+    }
+    return process->jit;
+}
+
+static void answer_jit_map(struct batch *batch, const struct batch_entry *entry,
+                           struct link_answer *answer) {
+    const struct process *process = entry->process;
+    const struct identity *identity = process->identity;
+    struct jit_state *jit = track_jit(batch, entry->process);
+    struct search *search =
+        jit && !jit->blamed && identity ? new_search(batch, entry, find_jit_map, "") : NULL;
+    if (!search)
+        return;
+    search->folder_fd = take_fd(&jit->folder_fd);
+    search->may_use_our_folder = identity->namespace_pid == process->pid;
+    search->namespace_pid = identity->namespace_pid;
+    search->uid = identity->uid;
+    // An older file was left by an earlier process with this pid.
+    search->not_before_ns = process->started_ns + (uint64_t)wall_offset_ns() - CLOCK_SLACK_NS;
+    if (run_search(batch, search, answer)) {
+        jit->folder_fd = take_fd(&search->folder_fd);
+        answer->stamp.size = search->size;
+    } else {
+        jit->blamed = now_ns() < *batch->replay->deadline_ns;
+    }
+    opener_drop(sideband_opener(batch->replay->sideband), &search->job);
+}
+
+static bool answer(void *context, enum message_type type, struct cursor question,
+                   struct link_answer *out) {
+    struct batch *batch = context;
+    const struct batch_entry *entry = batch_asked_entry(batch, cursor_varint(&question));
+    uint64_t address = cursor_varint(&question);
+    if (entry && type == MESSAGE_JIT_MAP) {
+        answer_jit_map(batch, entry, out);
+        return true;
+    }
+    const struct range *range =
+        entry && entry->space ? ranges_find(&entry->space->ranges, address) : NULL;
+    struct file *file = range ? file_of_owner(range->owner) : NULL;
+    if (!file || (type != MESSAGE_FILE && type != MESSAGE_DEBUG))
+        return false;
+    if (type == MESSAGE_DEBUG) {
+        answer_debug(batch, entry, file, question, out);
+    } else if (!file->blamed) {
+        out->fds[0] = files_borrow(
+            file, (struct mapped_file){entry->sample->tid, range->start, range->end},
+            entry->sample->time_ns, replay_job_deadline_ns(batch->replay), &out->stamp);
+        out->fd_count = out->fds[0] >= 0;
+        out->is_borrowed = true;
+    }
+    return true;
+}
+
+static void close_later(void *context, int fd) {
+    opener_close(sideband_opener(((struct batch *)context)->replay->sideband), fd);
+}
+
+struct link_handler batch_handler(struct batch *batch) {
+    return (struct link_handler){answer, close_later, batch};
+}

@@ -1,0 +1,277 @@
+#include "daemon/recorder/harvest.h"
+
+#include "core/process/cpus.h"
+#include "daemon/log.h"
+#include "daemon/recorder/capture.h"
+
+#include <sys/epoll.h>
+
+#define RING_BUDGET_BYTES (128 * MIB)
+// Bounds what a crash loses, and how long a descriptor outlives its file's last user.
+#define LONGEST_INTERVAL_NS (500 * NS_PER_MS)
+// An event that the recorder itself causes must not keep it spinning.
+#define SHORTEST_INTERVAL_NS NS_PER_MS
+#define CPU_CHECK_INTERVAL_NS NS_PER_SEC
+
+struct harvest_cpu {
+    bool is_open;
+    bool has_written; // Since the last check.
+    uint64_t alive_ns;
+};
+
+static void close_cpu(struct harvest *harvest, int cpu) {
+    for (size_t i = 0; i < harvest->source_count; i++)
+        source_close_cpu(harvest->sources[i], cpu);
+    harvest->cpus[cpu].is_open = false;
+}
+
+void harvest_free(struct harvest *harvest) {
+    if (!harvest)
+        return;
+    for (size_t i = 0; i < harvest->source_count; i++)
+        source_free(harvest->sources[i]);
+    mailbox_release(&harvest->mailbox);
+    closep(&harvest->epoll_fd);
+    free(harvest->cpus);
+    free(harvest);
+}
+
+// Edge-triggered, since the ring of a CPU that has gone offline reports a hang-up for ever.
+static int watch(struct harvest *harvest, int fd, struct error *error) {
+    struct epoll_event event = {.events = EPOLLIN | EPOLLET, .data.fd = fd};
+    if (epoll_ctl(harvest->epoll_fd, EPOLL_CTL_ADD, fd, &event) < 0)
+        return error_set(error, last_error(), "can't watch a ring: %m");
+    return 0;
+}
+
+static int open_cpu(struct harvest *harvest, int cpu, struct error *error) {
+    int r = sideband_open_cpu(harvest->links.sideband, cpu, error);
+    for (size_t i = 0; i < harvest->source_count && r == 0; i++) {
+        struct source *source = harvest->sources[i];
+        r = source_open_cpu(source, cpu, error);
+        if (r == 0 && source_ring_ns(source) == UINT64_MAX)
+            r = watch(harvest, source->cpus[cpu].ring.fd, error);
+        // On a hybrid processor, a PMU serves only some of the CPUs.
+        if (r == -ENOENT && source->event.type != PERF_TYPE_SOFTWARE)
+            r = 0;
+    }
+    harvest->cpus[cpu] = (struct harvest_cpu){.is_open = true, .alive_ns = now_ns()};
+    if (r < 0)
+        close_cpu(harvest, cpu);
+    return r;
+}
+
+static int start_cpu(struct harvest *harvest, int cpu) {
+    int r = 0;
+    for (size_t i = 0; i < harvest->source_count && r == 0; i++) {
+        struct source_cpu *state = &harvest->sources[i]->cpus[cpu];
+        state->read_ns = now_ns();
+        r = state->ring.page ? ring_start(&state->ring) : 0;
+    }
+    return r;
+}
+
+static bool has_ring(const struct source *source) {
+    for (int cpu = 0; cpu < source->cpu_limit; cpu++)
+        if (source->cpus[cpu].ring.page)
+            return true;
+    return false;
+}
+
+static int open_all(struct harvest *harvest, const struct cpu_list *online, struct error *error) {
+    int r = watch(harvest, harvest->mailbox.fd, error)
+                ?: watch(harvest, harvest->links.nudge_fd, error);
+    for (int cpu = 0; cpu < harvest->cpu_limit && (r == 0 || r == -ENODEV); cpu++)
+        r = online->has[cpu] ? open_cpu(harvest, cpu, error) : 0;
+    if (r < 0 && r != -ENODEV)
+        return r;
+    harvest->interval_ns = LONGEST_INTERVAL_NS;
+    for (size_t i = 0; i < harvest->source_count; i++) {
+        if (!has_ring(harvest->sources[i]))
+            return perf_explain_open(-ENOENT, harvest->sources[i]->event.name, error);
+        // That leaves more than half of a ring for the thread to be late in.
+        harvest->interval_ns =
+            MIN(harvest->interval_ns, source_ring_ns(harvest->sources[i]) / 5 * 2);
+    }
+    return 0;
+}
+
+int harvest_new(const struct recorder_config *config, struct harvest_links links,
+                struct harvest **result, struct error *error) {
+    struct cpu_list online;
+    int r = cpu_list_read("online", &online);
+    if (r < 0)
+        return error_set(error, r, "can't list the CPUs in /sys: %s", strerror(-r));
+    CLEANUP(harvest_freep) struct harvest *harvest = calloc(1, sizeof *harvest);
+    if (!harvest)
+        return error_set(error, -ENOMEM, "out of memory");
+    harvest->links = links;
+    harvest->reader.writer = ROUND_WRITER(links.arena);
+    harvest->cpu_limit = sideband_cpu_limit(links.sideband);
+    harvest->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+    harvest->cpus = calloc((size_t)harvest->cpu_limit, sizeof *harvest->cpus);
+    if (mailbox_open(&harvest->mailbox) < 0 || harvest->epoll_fd < 0 || !harvest->cpus)
+        return error_set(error, last_error(), "can't set up recording: %m");
+
+    struct source_settings settings = {
+        .frequency = config->frequency,
+        .stack_bytes = config->stack_bytes,
+        .ring_bytes = config->ring_bytes,
+        .budget_bytes = RING_BUDGET_BYTES / config->event_count,
+        .online_cpus = online.count,
+        .cpu_limit = harvest->cpu_limit,
+    };
+    for (size_t i = 0; i < config->event_count && r == 0; i++)
+        r = source_new(&config->events[i], &settings, &harvest->sources[harvest->source_count++],
+                       error);
+    r = r ?: open_all(harvest, &online, error);
+    if (r == 0)
+        *result = TAKE(harvest);
+    return r;
+}
+
+static void read_rings(struct harvest *harvest, struct round *round) {
+    harvest->reader.round = round;
+    round->horizon_ns = now_ns();
+    for (size_t i = 0; i < harvest->source_count; i++)
+        for (int cpu = 0; cpu < harvest->cpu_limit; cpu++)
+            if (harvest->sources[i]->cpus[cpu].ring.page)
+                ring_mark(&harvest->sources[i]->cpus[cpu].ring);
+    for (size_t i = 0; i < harvest->source_count; i++) {
+        for (int cpu = 0; cpu < harvest->cpu_limit; cpu++) {
+            struct ring *ring = &harvest->sources[i]->cpus[cpu].ring;
+            harvest->cpus[cpu].has_written |= ring->head != ring->tail;
+            if (ring->page)
+                source_read(harvest->sources[i], cpu, &harvest->reader);
+        }
+    }
+}
+
+static void deliver(struct harvest *harvest, struct round *round, bool with_all_losses) {
+    for (size_t i = 0; i < harvest->source_count; i++)
+        source_report_losses(harvest->sources[i], round, with_all_losses);
+    round->harvest = harvest;
+    harvest->round_ns = round->horizon_ns;
+    harvest->links.deliver(harvest->links.context, round);
+}
+
+// Events die silently with their CPU, and stay dead when it is back. A clock that has gone on
+// writing proves life, unless it died just now, which the next check will show.
+static void check_cpus(struct harvest *harvest, uint64_t time_ns) {
+    struct cpu_list online = {.count = 0};
+    struct error error;
+    for (int cpu = 0; cpu < harvest->cpu_limit; cpu++) {
+        struct harvest_cpu *state = &harvest->cpus[cpu];
+        if (state->is_open && !state->has_written &&
+            !sideband_is_alive(harvest->links.sideband, cpu)) {
+            close_cpu(harvest, cpu);
+            sideband_close_cpu(harvest->links.sideband, cpu);
+            for (size_t i = 0; i < harvest->source_count; i++)
+                if (harvest->sources[i]->cpus[cpu].offline_ns > 1)
+                    harvest->sources[i]->cpus[cpu].offline_ns = state->alive_ns;
+        }
+        state->has_written = false;
+        if (state->is_open || (online.count == 0 && cpu_list_read("online", &online) < 0) ||
+            !online.has[cpu])
+            continue;
+        if (open_cpu(harvest, cpu, &error) == 0 && start_cpu(harvest, cpu) < 0)
+            close_cpu(harvest, cpu);
+        if (state->is_open)
+            sideband_report_gap(harvest->links.sideband, harvest->checked_ns);
+    }
+    harvest->checked_ns = time_ns;
+}
+
+static void make_round(struct harvest *harvest) {
+    struct round *round = round_new(harvest->links.arena);
+    if (!round)
+        return;
+    read_rings(harvest, round);
+    for (uint32_t i = 0; i < round->samples.count; i++) {
+        const struct queued_sample *sample = &round_samples(round)[i];
+        harvest->cpus[sample->cpu].alive_ns =
+            MAX(harvest->cpus[sample->cpu].alive_ns, sample->time_ns);
+    }
+    if (harvest->stopping)
+        round_finish_block(round, &harvest->reader.writer);
+    else if (round->horizon_ns - harvest->checked_ns >= CPU_CHECK_INTERVAL_NS)
+        check_cpus(harvest, round->horizon_ns);
+    deliver(harvest, round, harvest->stopping);
+}
+
+// Harvests first, so that each ring is paused only for the little that has come since.
+static void drain(struct task *task) {
+    struct round *round = CONTAINER_OF(task, struct round, task);
+    struct harvest *harvest = round->harvest;
+    read_rings(harvest, round);
+    for (size_t i = 0; i < harvest->source_count; i++) {
+        for (int cpu = 0; cpu < harvest->cpu_limit; cpu++) {
+            uint64_t pause_ns = 0;
+            if (harvest->sources[i]->cpus[cpu].ring.page &&
+                source_drain(harvest->sources[i], cpu, &harvest->reader, &pause_ns) < 0) {
+                // A ring that may not have resumed is replaced at the next check.
+                close_cpu(harvest, cpu);
+            }
+            round->capture->pause_ns = MAX(round->capture->pause_ns, pause_ns);
+        }
+    }
+    round->capture->end_ns = now_ns();
+    deliver(harvest, round, true);
+}
+
+void harvest_drain(struct harvest *harvest, struct round *round) {
+    round->harvest = harvest;
+    mailbox_post(&harvest->mailbox, &round->task, drain);
+}
+
+static void *run(void *argument) {
+    struct harvest *harvest = argument;
+    for (uint64_t due_ns = now_ns() + harvest->interval_ns; !harvest->stopping;) {
+        struct epoll_event events[16];
+        int count =
+            epoll_wait(harvest->epoll_fd, events, ARRAY_SIZE(events), milliseconds_until(due_ns));
+        bool has_mail = false;
+        for (int i = 0; i < count; i++)
+            has_mail |= events[i].data.fd == harvest->mailbox.fd;
+        if (has_mail)
+            mailbox_run(&harvest->mailbox);
+        if (has_mail && count == 1 && now_ns() < due_ns && !harvest->stopping)
+            continue;
+        uint64_t since_ns = now_ns() - harvest->round_ns;
+        if (since_ns < SHORTEST_INTERVAL_NS)
+            usleep((useconds_t)((SHORTEST_INTERVAL_NS - since_ns) / NS_PER_US));
+        due_ns = now_ns() + harvest->interval_ns;
+        make_round(harvest);
+        sideband_check_opener(harvest->links.sideband);
+    }
+    return NULL;
+}
+
+int harvest_start(struct harvest *harvest, struct error *error) {
+    int r = 0;
+    harvest->round_ns = harvest->checked_ns = now_ns();
+    for (size_t i = 0; i < harvest->source_count; i++)
+        harvest->sources[i]->started_ns = harvest->round_ns;
+    for (int cpu = 0; cpu < harvest->cpu_limit && r == 0; cpu++)
+        r = start_cpu(harvest, cpu);
+    r = r ?: thread_start(&harvest->thread, "profd-harvest", run, harvest);
+    if (r < 0)
+        return error_set(error, r, "can't start recording: %s", strerror(-r));
+    harvest->running = true;
+    return 0;
+}
+
+static void stop(struct task *task) {
+    CONTAINER_OF(task, struct harvest, task)->stopping = true;
+}
+
+void harvest_stop(struct harvest *harvest) {
+    if (harvest->running) {
+        mailbox_post(&harvest->mailbox, &harvest->task, stop);
+        pthread_join(harvest->thread, NULL);
+        harvest->running = false;
+    }
+    for (size_t i = 0; i < harvest->source_count; i++)
+        for (int cpu = 0; cpu < harvest->cpu_limit; cpu++)
+            ring_release(&harvest->sources[i]->cpus[cpu].ring);
+}
