@@ -11,7 +11,7 @@ struct cursor {
 };
 
 static inline struct cursor cursor_over(const void *data, size_t size) {
-    const uint8_t *start = size > 0 ? data : (const void *)"";
+    const uint8_t *start = data ? data : (const void *)"";
     return (struct cursor){.at = start, .end = start + size};
 }
 
@@ -69,7 +69,8 @@ static inline uint64_t cursor_varint(struct cursor *cursor) {
 
 // A NUL-ended string, in place. "" if it has no end.
 static inline const char *cursor_string(struct cursor *cursor) {
-    const uint8_t *nul = memchr(cursor->at, 0, cursor_left(cursor));
+    const uint8_t *nul =
+        cursor->at < cursor->end ? memchr(cursor->at, 0, cursor_left(cursor)) : NULL;
     if (!nul) {
         cursor_fail(cursor);
         return "";

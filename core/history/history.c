@@ -3,6 +3,7 @@
 #include "core/format/block.h"
 #include "core/format/codec.h"
 
+#include <assert.h>
 #include <sys/random.h>
 
 // A sample costs less the larger its chunk is, and a snapshot has to encode the open one.
@@ -151,7 +152,8 @@ int history_new(int store_fd, struct history_limits limits, int64_t wall_offset_
     history->wall_offset_ns = wall_offset_ns;
     int r = store_open(&history->store, take_fd(&fd));
     if (r == 0)
-        r = history_stream(history, &(struct chunk_stream){0}) ? recover(history) : -ENOMEM;
+        history_stream(history, &(struct chunk_stream){0});
+    r = r ?: history->streams ? recover(history) : -ENOMEM;
     if (r == 0)
         *result = TAKE(history);
     return r;
@@ -209,8 +211,8 @@ static uint64_t first_time_ns(const struct chunk *chunk) {
 }
 
 void history_seal_if_full(struct history *history, struct history_stream *stream, uint64_t now_ns) {
-    size_t streams = 0;
-    for (const struct history_stream *other = history->streams; other; other = other->next)
+    size_t streams = 1;
+    for (const struct history_stream *other = history->streams->next; other; other = other->next)
         streams++;
     // Eviction goes by whole chunks, so each is kept to a fraction of either limit.
     uint64_t first_ns = first_time_ns(stream->open);
@@ -230,8 +232,8 @@ static void evict_oldest(struct history *history, struct history_stream *stream)
 
 static bool evict_from_largest(struct history *history) {
     struct history_stream *largest = history->streams;
-    size_t blocks = 0;
-    for (struct history_stream *stream = largest; stream; stream = stream->next) {
+    size_t blocks = largest->count + 2;
+    for (struct history_stream *stream = largest->next; stream; stream = stream->next) {
         blocks += stream->count + 2;
         if (stream->sealed_bytes > largest->sealed_bytes)
             largest = stream;
@@ -262,6 +264,7 @@ static void write_journal(struct history *history, struct history_stream *stream
 }
 
 void history_commit(struct history *history, uint64_t now_ns) {
+    assert(history->streams);
     for (struct history_stream *stream = history->streams; stream; stream = stream->next) {
         history_seal_if_full(history, stream, now_ns);
         while (stream->count > 0 && stream->blocks->end_ns + history->limits.age_ns < now_ns)
@@ -279,6 +282,7 @@ void history_commit(struct history *history, uint64_t now_ns) {
 void history_set_wall_offset(struct history *history, int64_t wall_offset_ns, uint64_t now_ns) {
     int64_t step_ns = wall_offset_ns - history->wall_offset_ns;
     history->wall_offset_ns = wall_offset_ns;
+    assert(history->streams);
     for (struct history_stream *stream = history->streams; stream; stream = stream->next)
         seal(history, stream);
     (void)history_add_note(

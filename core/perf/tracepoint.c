@@ -128,7 +128,7 @@ static json_object *decode_string(const struct tep_format_field *field, struct c
 static bool decode_number(const struct tep_format_field *field, enum treatment treatment,
                           struct cursor record, int64_t *number) {
     struct cursor bytes = slice(record, (uint64_t)field->offset, (uint64_t)field->size);
-    unsigned spare_bits = 64 - 8 * (unsigned)field->size;
+    unsigned spare_bits = (64 - 8 * (unsigned)field->size) % 64;
     uint64_t value = 0;
     cursor_copy(&bytes, &value, (size_t)field->size);
     *number = field->flags & TEP_FIELD_IS_SIGNED ? (int64_t)(value << spare_bits) >> spare_bits

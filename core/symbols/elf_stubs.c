@@ -52,8 +52,8 @@ static int collect_slots(struct stubs *stubs, bool lazy) {
 }
 
 // A stub without a name is still worth knowing: it has no frame, whatever the tables say.
-static int add_stub(struct stubs *stubs, uint64_t address, uint64_t size, int slot) {
-    const char *target = slot < 0 ? "" : ((struct slot *)stubs->slots.rows)[slot].name;
+static int add_stub(struct stubs *stubs, uint64_t address, uint64_t size, const struct slot *slot) {
+    const char *target = slot ? slot->name : "";
     char name[MAX_NAME_BYTES];
     int length = *target ? snprintf(name, sizeof name, "%s@plt", target) : 0;
     return symbols_add(stubs->symbols, address, size, RANK_STUB, name,
@@ -87,7 +87,9 @@ static int add_x86_64_stubs(struct stubs *stubs, const char *section) {
         int32_t distance;
         memcpy(&distance, code + at + length - sizeof distance, sizeof distance);
         uint64_t slot = header.sh_addr + at + length + (uint64_t)(int64_t)distance;
-        r = add_stub(stubs, header.sh_addr + at, length, table_find(&stubs->slots, &slot));
+        int row = table_find(&stubs->slots, &slot);
+        r = add_stub(stubs, header.sh_addr + at, length,
+                     row < 0 ? NULL : table_row(&stubs->slots, (uint32_t)row));
         at += length > 8 ? 8 : 0;
     }
     return r;
@@ -102,14 +104,13 @@ static int add_stubs_in_order(struct stubs *stubs) {
             arch->plt_header_bytes + (uint64_t)stubs->lazy_count * arch->plt_entry_bytes)
         return 0;
     for (uint32_t i = 0; i < stubs->lazy_count; i++) {
-        // Slots lie in the stubs' order even where relocations don't.
-        uint64_t lowest = slots[0].address, place = (slots[i].address - lowest) / arch->word_bytes;
-        if (place != i)
+        // It is the slots that lie in the stubs' order. The relocations need not.
+        if (slots[i].address != slots[0].address + (uint64_t)i * arch->word_bytes)
             break;
         // Past its first jump, an x86 stub has pushed an argument.
-        int r =
-            add_stub(stubs, header.sh_addr + arch->plt_header_bytes + place * arch->plt_entry_bytes,
-                     arch->call_pushes_ra ? 6 : arch->plt_entry_bytes, (int)i);
+        int r = add_stub(
+            stubs, header.sh_addr + arch->plt_header_bytes + (uint64_t)i * arch->plt_entry_bytes,
+            arch->call_pushes_ra ? 6 : arch->plt_entry_bytes, &slots[i]);
         if (r < 0)
             return r;
     }

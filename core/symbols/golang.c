@@ -1,7 +1,6 @@
 #include "core/symbols/golang.h"
 
 #include "core/base/cursor.h"
-#include "core/format/chunk.h"
 
 #define MAGIC_1_18 0xfffffff0U
 #define MAGIC_1_20 0xfffffff1U
@@ -75,8 +74,9 @@ static int add_function(struct golang *golang, const Elf_Data *table, const uint
     uint32_t steps = cursor_u32(&record);
     cursor_take(&record, magic == MAGIC_1_18 ? 16 : 20);
     uint32_t flags = cursor_u32(&record) >> 8 & 0xff;
-    size_t length = strnlen((const char *)name.at, MIN(cursor_left(&name), CHUNK_MAX_STRING_BYTES));
-    if (index.failed || record.failed || name.failed || end < start ||
+    const char *text = cursor_string(&name);
+    size_t length = strlen(text);
+    if (index.failed || record.failed || name.failed || end < start || length > 64 * KIB ||
         golang->steps.size > table->d_size ||
         (symbols && symbols->names.size > 4 * table->d_size + MIB))
         return -EBADMSG;
@@ -86,8 +86,7 @@ static int add_function(struct golang *golang, const Elf_Data *table, const uint
         copy_steps(cursor_at(table, words[WORD_VALUES] + steps), &golang->steps);
     if (!symbols)
         return 0;
-    return symbols_add(symbols, golang->text + start, end - start, RANK_LOCAL,
-                       (const char *)name.at, length);
+    return symbols_add(symbols, golang->text + start, end - start, RANK_LOCAL, text, length);
 }
 
 // In a position-independent program the header's word may be left for the loader to fill in.

@@ -110,10 +110,10 @@ static const char *module_of(const struct symbols *symbols, const struct symbol 
 static void set_sizes(struct kernel *kernel) {
     struct symbols *symbols = &kernel->symbols;
     for (size_t i = 0; i < symbols->count; i++) {
-        struct symbol *symbol = &symbols->items[i],
-                      *next = i + 1 < symbols->count ? symbol + 1 : NULL;
-        uint64_t room = next ? next->start - symbol->start : UINT64_MAX;
-        bool is_last = !next || !streq(module_of(symbols, symbol), module_of(symbols, next));
+        struct symbol *symbol = &symbols->items[i], *next = symbol + 1;
+        bool has_next = i + 1 < symbols->count;
+        uint64_t room = has_next ? next->start - symbol->start : UINT64_MAX;
+        bool is_last = !has_next || !streq(module_of(symbols, symbol), module_of(symbols, next));
         if (symbol->size > 0)
             symbol->size = (uint32_t)MIN(room, is_last ? MAX_LAST_SYMBOL_BYTES : MAX_SYMBOL_BYTES);
         for (size_t j = 0; j < ARRAY_SIZE(landmark_names); j++)

@@ -43,7 +43,7 @@ static struct search *new_search(const struct batch *batch, const struct batch_e
     search->job = (struct job){run, destroy_search, .urgent = true};
     search->proc_fd = batch->replay->proc_fd;
     search->folder_fd = -1;
-    memcpy(search->path, path, strlen(path));
+    memcpy(search->path, path, strlen(path) + 1);
     // The main thread may have exited.
     const struct thread *thread;
     DL_FOREACH (entry->process->threads, thread)

@@ -62,7 +62,7 @@ static const char *name_without_thread(const struct queued_sample *sample) {
 int batch_store_thread(const struct queued_sample *sample, struct thread *thread) {
     struct writer writer = writer_for(sample);
     const struct process *process = thread ? thread->process : NULL;
-    if (thread && thread->chunk_serial == writer.serial &&
+    if (process && thread->chunk_serial == writer.serial &&
         thread->process_version == process->version)
         return (int)thread->chunk_row;
     struct chunk_thread row = {
@@ -81,7 +81,7 @@ int batch_store_thread(const struct queued_sample *sample, struct thread *thread
         row.container = put_string(&writer, process->identity->container);
     }
     uint32_t number = put_row(&writer, CHUNK_THREADS, &row);
-    if (thread) {
+    if (process) {
         thread->chunk_serial = valid_serial(&writer);
         thread->process_version = process->version;
         thread->chunk_row = number;

@@ -281,7 +281,7 @@ void files_sweep(struct files *files, uint64_t time_ns) {
             continue;
         }
         close_file(files, file);
-        if (HASH_WAS_ADDED(file))
+        if (files->by_key && HASH_WAS_ADDED(file))
             HASH_DEL(files->by_key, file);
         DL_DELETE(files->all, file);
         files->count--;

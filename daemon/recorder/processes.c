@@ -71,6 +71,7 @@ void processes_end_thread(struct processes *table, struct thread *thread, uint64
 static void remove_thread(struct processes *table, struct thread *thread) {
     struct process *process = thread->process;
     processes_end_thread(table, thread, 1);
+    // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it is in that list by now.
     DL_DELETE2(table->ended, thread, ended_prev, ended_next);
     DL_DELETE(process->threads, thread);
     HASH_DEL(table->by_tid, thread);

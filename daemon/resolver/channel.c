@@ -1,11 +1,5 @@
 #include "daemon/resolver/channel.h"
 
-int channel_must(int r) {
-    if (r < 0)
-        _exit(EXIT_FAILURE);
-    return r;
-}
-
 void channel_send(enum message_type type, const struct buffer *body) {
     struct message_header header = {type, (uint32_t)body->size};
     channel_must(buffer_status(body));

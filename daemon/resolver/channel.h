@@ -11,7 +11,11 @@ struct channel {
 };
 
 // Ends the process if R is negative. Otherwise returns it.
-int channel_must(int r);
+static inline int channel_must(int r) {
+    if (r < 0)
+        _exit(EXIT_FAILURE);
+    return r;
+}
 
 void channel_send(enum message_type type, const struct buffer *body);
 // Returns how many descriptors came with it.
