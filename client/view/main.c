@@ -22,14 +22,14 @@ static int run(const struct options *options) {
     static void (*const commands[COMMAND_COUNT])(struct request *) = {
         [COMMAND_REPORT] = command_report,   [COMMAND_INFO] = command_info,
         [COMMAND_SCRIPT] = command_script,   [COMMAND_EXPORT] = command_export,
+        [COMMAND_HTML] = command_html,       [COMMAND_BROWSE] = command_browse,
         [COMMAND_SAMPLES] = command_samples, [COMMAND_WAITS] = command_waits,
     };
     if (options->command == COMMAND_VERIFY)
         return command_verify(options);
     if (options->command == COMMAND_DIFF)
         return command_diff(options);
-    if (!commands[options->command])
-        fail(EXIT_USAGE, "this build has no command %s", options_command_name(options->command));
+
     CLEANUP(request_release) struct request request = {0};
     request_open(&request, options, options->files, options->file_count);
     commands[options->command](&request);

@@ -6,6 +6,10 @@ view_sources = files(
   'analysis/quality.c',
   'analysis/vitals.c',
   'analysis/waits.c',
+  'browse/browse.c',
+  'browse/screen.c',
+  'browse/timeline.c',
+  'browse/views.c',
   'cli/clock.c',
   'cli/grid.c',
   'cli/options.c',
@@ -27,7 +31,13 @@ view_sources = files(
   'commands/verify.c',
   'commands/waits.c',
   'export/export.c',
+  'export/firefox.c',
   'export/folded.c',
+  'export/perf.c',
+  'export/perf_symbols.c',
+  'export/pprof.c',
+  'export/trace.c',
+  'html/page.c',
   'query/archive.c',
   'query/catalog.c',
   'query/context.c',
@@ -38,17 +48,34 @@ view_sources = files(
   'query/query.c',
   'query/repeats.c',
   'query/reservoir.c',
+  'query/runs.c',
   'query/slice.c',
   'query/tally.c',
   'query/tree.c',
   'support.c',
 )
 
+view_assets = custom_target(
+  input: files(
+    'html/flame.js',
+    'html/heat.js',
+    'html/lanes.js',
+    'html/model.js',
+    'html/page.css',
+    'html/page.html',
+    'html/page.js',
+  ),
+  output: 'assets.c',
+  command: [find_program('html/embed.sh'), '@INPUT@'],
+  capture: true)
+
 view_dependencies = [
   base,
   cc.find_library('m'),
+  dependency('ncursesw', include_type: 'system'),
+  dependency('zlib'),
 ]
 
 view = declare_dependency(
-  link_with: static_library('view', view_sources, dependencies: view_dependencies),
+  link_with: static_library('view', view_sources, view_assets, dependencies: view_dependencies),
   dependencies: view_dependencies)

@@ -106,13 +106,6 @@ static uint32_t rank_wait(const struct wait *wait, const struct source *source) 
     return habit == HABIT_IDLES || from_before ? WAIT_RANK_ONE_OFF : WAIT_RANK_STALL;
 }
 
-struct filter waits_filter(const struct filter *filter) {
-    struct filter waits = *filter;
-    waits.kinds = KIND(STREAM_WAITS);
-    waits.names[FILTER_EVENT].count = 0;
-    return waits;
-}
-
 static void add_to_group(struct waits *waits, const struct wait *wait, struct table *members) {
     const struct catalog_thread *thread = catalog_thread(&waits->catalog, wait->thread);
     struct wait_group key = {thread->who.process, wait->stack, wait->flags & WAIT_STATE_MASK,
@@ -143,7 +136,7 @@ struct waits waits_read(struct query *query, const struct filter *filter, bool l
                           .groups = TABLE_KEYED(struct wait_group, threads),
                           .list = TABLE_OF(struct wait)};
     CLEANUP(table_release) struct table known = TABLE_OF(uint32_t), members = TABLE_OF(uint64_t);
-    const struct filter wanted = waits_filter(filter);
+    const struct filter wanted = filter_for_kind(filter, STREAM_WAITS);
     EACH_SLICE (slice, query, &wanted)
         EACH_SAMPLE (sample, slice) {
             struct wait wait = {

@@ -36,8 +36,7 @@ struct waits {
     uint64_t counts[WAIT_RANK_ROUTINE + 1];
 };
 
-// FILTER with waits in place of its event.
-struct filter waits_filter(const struct filter *filter);
+// Takes waits, whatever event the filter names.
 struct waits waits_read(struct query *query, const struct filter *filter, bool list);
 void waits_release(struct waits *waits);
 

@@ -115,10 +115,6 @@ static const struct {
     {"verify", "Check every byte", "/var/lib/profd"},
 };
 
-const char *options_command_name(enum command command) {
-    return commands[command].name;
-}
-
 static void print_help(enum command command, bool named) {
     printf("Usage: profview %s [OPTION]... FILE...\n",
            named ? commands[command].name : "[COMMAND]");

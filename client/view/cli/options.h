@@ -53,7 +53,7 @@ struct options {
 
 // Exits after --help, --version or a mistake.
 void options_parse(struct options *options, int argc, char **argv);
-const char *options_command_name(enum command command);
+
 // The span that the value of --time or --baseline means for these files. Exits on a mistake.
 struct span options_span(const char *text, const struct archive *archive);
 // The filter with its span.

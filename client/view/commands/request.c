@@ -37,6 +37,12 @@ const char *request_weight_heading(const struct request *request) {
                                              : ">EVENTS";
 }
 
+void request_need_samples(const struct request *request) {
+    if (request->event.kind > STREAM_EVENT)
+        fail(EXIT_USAGE,
+             "this view shows waits and switches beside a sampled event. Leave out --event");
+}
+
 void request_warn_empty(const struct request *request) {
     warn(filter_is_narrow(&request->filter)
              ? "no sample matches the filters. `profview info` lists what was recorded"

@@ -9,8 +9,16 @@ static const struct {
     void (*write)(struct request *request);
     bool needs_file;
 } formats[] = {
-    {"folded", export_folded, false},
+    {"folded", export_folded, false},  {"pprof", export_pprof, true}, {"perf", export_perf, true},
+    {"firefox", export_firefox, true}, {"trace", export_trace, true},
 };
+
+void export_need_time(const struct slice *slice) {
+    if (slice->chunk->stream.untimed)
+        fail(EXIT_FAILURE,
+             "%s was recorded without times, which this format needs. Use folded or pprof",
+             slice->chunk->stream.name);
+}
 
 void command_export(struct request *request) {
     const char *name = request->options->format ?: "folded";

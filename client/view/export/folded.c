@@ -31,9 +31,11 @@ void export_folded(struct request *request) {
 
     CLEANUP(strings_release) struct strings comms = {0}, names = {0};
     CLEANUP(buffer_release) struct buffer out = {0};
-    for (uint32_t i = 0; i < catalog.strings.count; i++)
-        add_name(&comms, name_or_unknown(catalog_string(&catalog, i)));
-    for (uint32_t i = 0; i < catalog.frames.count; i++)
+    add_name(&comms, UNKNOWN_NAME);
+    for (uint32_t i = 1; i < catalog.strings.count; i++)
+        add_name(&comms, catalog_string(&catalog, i));
+    add_name(&names, UNKNOWN_NAME);
+    for (uint32_t i = 1; i < catalog.frames.count; i++)
         add_name(&names, catalog_label(&catalog, i, &out));
     buffer_clear(&out);
     output_begin();

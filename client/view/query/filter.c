@@ -51,6 +51,13 @@ void filter_set_number(struct filter *filter, enum filter_number which, uint32_t
     filter->numbers[which] = (struct number_list){.ranges = {{number, number}}, .count = 1};
 }
 
+struct filter filter_for_kind(const struct filter *filter, enum stream_kind kind) {
+    struct filter other = *filter;
+    other.kinds = KIND(kind);
+    other.names[FILTER_EVENT].count = 0;
+    return other;
+}
+
 // The short forms that people type: "redis" for redis.service, the start of a container id.
 static bool is_short_for(enum filter_name which, const char *word, const char *name) {
     const char *rest = after_prefix(name, word);

@@ -57,6 +57,9 @@ int filter_add_numbers(struct filter *filter, enum filter_number which, const ch
 void filter_set_name(struct filter *filter, enum filter_name which, const char *name);
 void filter_set_number(struct filter *filter, enum filter_number which, uint32_t number);
 
+// FILTER with every stream of this kind in place of its events.
+struct filter filter_for_kind(const struct filter *filter, enum stream_kind kind);
+
 bool filter_has_name(const struct filter *filter, enum filter_name which, const char *name);
 bool filter_has_number(const struct filter *filter, enum filter_number which, uint32_t number);
 bool filter_has_stream(const struct filter *filter, const struct chunk_stream *stream);
