@@ -33,6 +33,7 @@ static int run(const struct options *options) {
     CLEANUP(request_release) struct request request = {0};
     request_open(&request, options, options->files, options->file_count);
     commands[options->command](&request);
+    fflush(stdout); // Before any closing remark on standard error.
     return request.query.archive.refused > 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 

@@ -53,6 +53,11 @@ view_sources = files(
   'query/tally.c',
   'query/tree.c',
   'support.c',
+  'symbols/binary.c',
+  'symbols/debug_files.c',
+  'symbols/dwarf.c',
+  'symbols/instruction.c',
+  'symbols/locate.c',
 )
 
 view_assets = custom_target(
@@ -70,7 +75,8 @@ view_assets = custom_target(
   capture: true)
 
 view_dependencies = [
-  base,
+  recording,
+  dependency('capstone', include_type: 'system').partial_dependency(compile_args: true, includes: true),
   cc.find_library('m'),
   dependency('ncursesw', include_type: 'system'),
   dependency('zlib'),

@@ -78,7 +78,7 @@ static const struct option_spec {
      "That sample's thread, cpu or machine (machine)"},
     {"window", "DURATION", FOR(SCRIPT), VALUE_DURATION, AT(window_ns),
      "How far before and after it (50ms)"},
-    {"srcline", NULL, FOR(SCRIPT) | FOR(SAMPLES) | FOR(EXPORT), VALUE_FLAG, AT(lines),
+    {"srcline", NULL, FOR(SCRIPT) | FOR(SAMPLES) | FOR(EXPORT) | FOR(BROWSE), VALUE_FLAG, AT(lines),
      "Add source files and lines"},
     {"insn", NULL, FOR(SCRIPT), VALUE_FLAG, AT(instructions), "Add the sampled instruction"},
     {"list", NULL, FOR(WAITS), VALUE_FLAG, AT(list), "A line for each wait, not groups"},

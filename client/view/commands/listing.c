@@ -70,6 +70,19 @@ static const char *switch_name(uint32_t flags) {
     return !(flags & SWITCH_OUT) ? "in" : flags & SWITCH_PREEMPTED ? "preempted" : "out";
 }
 
+static void put_instruction(const struct listing *listing, const struct slice *slice,
+                            const uint32_t *frames, uint32_t depth, struct buffer *out) {
+    CLEANUP(buffer_release) struct buffer text = {0};
+    bool known =
+        depth > 0 && debug_files_put_instruction(listing->query->debug, slice, frames[0], &text);
+    if (!listing->options->json)
+        buffer_printf(out, " insn: %s", known ? buffer_text(&text) : "(its binary is not here)");
+    else if (known)
+        put_json_member(out, "insn", buffer_text(&text));
+    else
+        buffer_put_text(out, ",\"insn\":null");
+}
+
 static void put_source_lines(const struct slice *slice, const uint32_t *frames, uint32_t depth,
                              struct buffer *out) {
     CLEANUP(buffer_release) struct buffer line = {0};
@@ -104,6 +117,8 @@ static void put_json(const struct listing *listing, struct slice *slice,
     }
     if (sample->fields)
         put_remembered(listing, slice, MEMO_STRINGS, sample->fields, render_fields, out);
+    if (listing->options->instructions)
+        put_instruction(listing, slice, frames, depth, out);
     if (listing->options->lines)
         put_source_lines(slice, frames, depth, out);
     buffer_put_text(out, ",\"stack\":[");
@@ -168,6 +183,8 @@ static void put_text(const struct listing *listing, struct slice *slice,
         buffer_printf(out, " %s", switch_name(sample->flags));
     if (sample->fields)
         put_remembered(listing, slice, MEMO_STRINGS, sample->fields, render_fields, out);
+    if (listing->options->instructions)
+        put_instruction(listing, slice, frames, depth, out);
     buffer_put_text(out, "\n");
     for (uint32_t i = 0; i < depth; i++)
         put_remembered(listing, slice, CHUNK_FRAMES, frames[i], render_frame_text, out);

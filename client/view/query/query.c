@@ -8,8 +8,9 @@ struct late_name {
     uint32_t text;
 };
 
-void query_open(struct query *query, char *const *paths, size_t count) {
-    *query = (struct query){.repeats = TABLE_OF(struct repeat),
+void query_open(struct query *query, char *const *paths, size_t count, struct debug_wishes wishes) {
+    *query = (struct query){.debug = debug_files_new(wishes),
+                            .repeats = TABLE_OF(struct repeat),
                             .late_names.ids = TABLE_KEYED(struct late_name, text)};
     if (!archive_open(&query->archive, paths, count))
         exit(EXIT_FAILURE);
@@ -17,6 +18,7 @@ void query_open(struct query *query, char *const *paths, size_t count) {
 
 void query_release(struct query *query) {
     archive_release(&query->archive);
+    debug_files_free(query->debug);
     table_release(&query->repeats);
     table_release(&query->late_names.ids);
     strings_release(&query->late_names.texts);
@@ -178,6 +180,7 @@ bool query_load(struct query *query, const struct filter *filter, struct piece *
     table_clear(&slice->locations);
     keep_own_samples(query, piece, chunk);
     apply_late_names(query, slice);
+    debug_files_apply(query->debug, slice);
     filter_apply(filter, slice);
     slice_reset_memos(slice);
     return chunk_count(chunk, CHUNK_SAMPLES) > 0;

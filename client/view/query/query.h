@@ -3,13 +3,12 @@
 #pragma once
 
 #include "client/view/query/filter.h"
-
-struct debug_files;
+#include "client/view/symbols/debug_files.h"
 
 struct query {
     struct archive archive;
-    struct debug_files *debug; // NULL unless frames are to be looked up. Not owned.
-    struct table repeats;      // See query/repeats.h.
+    struct debug_files *debug;
+    struct table repeats; // See query/repeats.h.
     struct {
         const struct source *source; // Only one file's are held.
         struct table ids;
@@ -18,7 +17,7 @@ struct query {
 };
 
 // Exits if no file can be read.
-void query_open(struct query *query, char *const *paths, size_t count);
+void query_open(struct query *query, char *const *paths, size_t count, struct debug_wishes wishes);
 void query_release(struct query *query);
 
 // Settles which streams FILTER takes. Without --event: every sampled event, or with ONE_EVENT the
