@@ -23,6 +23,7 @@ subdir('arch')
 subdir('core')
 subdir('daemon')
 subdir('client')
+subdir('conf')
 if get_option('tests')
   subdir('tests')
 endif

@@ -1,6 +1,7 @@
 // The settings: defaults, then the file and its drop-ins, then --set.
 #pragma once
 
+#include "core/base/buffer.h"
 #include "core/perf/event.h"
 
 #define CONFIG_DEFAULT_PATH "/etc/profd/profd.conf"
@@ -44,3 +45,5 @@ int config_set(struct config *config, const char *section, const char *key, cons
                struct error *error);
 // After the last config_set.
 int config_finish(struct config *config, struct error *error);
+// Appends the settings in force, in the form of a file.
+void config_show(const struct config *config, struct buffer *out);

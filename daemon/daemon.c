@@ -5,21 +5,38 @@
 
 #include <signal.h>
 #include <sys/capability.h>
-#include <systemd/sd-daemon.h>
 
-int daemon_reload(struct daemon *daemon, struct error *error) {
+static int apply_config(struct daemon *daemon, struct error *error) {
     CLEANUP(freep) struct config *config = NULL;
     int r = config_load(daemon->sources, &config, error)
                 ?: recorder_reconfigure(daemon->recorder, &config->recorder, error);
-    if (r < 0) {
-        error_format(error, "not reloaded, so the old configuration stays: %s", error->text);
-        log_error("%s", error->text);
+    if (r < 0)
         return r;
-    }
     free(daemon->config);
     daemon->config = TAKE(config);
-    log_info("reloaded the configuration");
     return 0;
+}
+
+int daemon_reload(struct daemon *daemon, struct error *error) {
+    if (daemon->is_stopping)
+        return error_set(error, -ESHUTDOWN, "profd is stopping");
+    manager_say_reloading();
+    int r = apply_config(daemon, error);
+    if (r < 0) {
+        error_format(error, "not reloaded, so the old configuration stays: %s", error->text);
+        log_fields(LOG_ERR, LOG_FIELDS(MESSAGE_NOT_RELOADED), "%s", error->text);
+        manager_set_status("Recording; %s", error->text);
+    } else {
+        log_fields(LOG_INFO, LOG_FIELDS(MESSAGE_RELOADED), "reloaded the configuration");
+        manager_set_status("Recording");
+    }
+    manager_say_ready();
+    return r;
+}
+
+static void begin_stopping(struct daemon *daemon) {
+    daemon->is_stopping = true;
+    manager_say_stopping();
 }
 
 static int on_signal(sd_event_source *source UNUSED, const struct signalfd_siginfo *info,
@@ -30,8 +47,8 @@ static int on_signal(sd_event_source *source UNUSED, const struct signalfd_sigin
         snapshots_trigger(daemon, &(struct trigger){.source = "signal", .reason = "SIGUSR2"});
     else if (info->ssi_signo == SIGHUP)
         (void)daemon_reload(daemon, &error);
-    else
-        daemon->is_stopping = true;
+    else if (!daemon->is_stopping)
+        begin_stopping(daemon);
     return 0;
 }
 
@@ -83,23 +100,30 @@ static int start(struct daemon *daemon, const char *socket_path, struct error *e
     if (r < 0)
         return error_set(error, r, "can't start the event loop: %s", strerror(-r));
     r = config_load(daemon->sources, &daemon->config, error);
-    // Missing privilege is the better thing to hear first, so the socket comes second.
-    r = r
-            ?: recorder_new(&daemon->config->recorder, (struct recorder_store){-1, false},
-                            &daemon->mailbox, &daemon->recorder, error);
-    r = r
-            ?: control_new(daemon->loop, -1, socket_path, methods_dispatch, daemon,
-                           &daemon->control, error);
     if (r < 0)
         return r;
+    struct manager *manager = &daemon->manager;
+    struct recorder_store store = {take_fd(&manager->store.fd), manager->store.is_kept};
+    // Missing privilege is the better thing to hear first, so the socket comes second.
+    r = recorder_new(&daemon->config->recorder, store, &daemon->mailbox, &daemon->recorder, error)
+            ?: control_new(daemon->loop, take_fd(&manager->control_fd), socket_path,
+                           methods_dispatch, daemon, &daemon->control, error);
+    if (r < 0)
+        return r;
+    r = manager_attach(manager, daemon->loop, daemon->recorder);
+    if (r < 0)
+        return error_set(error, r, "can't start the watchdog's timer: %s", strerror(-r));
     warn_of_missing_capabilities();
-    log_info("recording. Snapshots go to %s", daemon->config->snapshots.directory);
-    sd_notify(false, "READY=1");
+    log_fields(LOG_INFO, LOG_FIELDS(MESSAGE_STARTED), "recording. Snapshots go to %s",
+               daemon->config->snapshots.directory);
+    manager_set_status("Recording");
+    manager_say_ready();
     return 0;
 }
 
 static void daemon_free(struct daemon *daemon) {
     snapshots_release(&daemon->snapshots);
+    manager_release(&daemon->manager);
     recorder_free(daemon->recorder);
     control_free(daemon->control);
     // A chore that is stuck may yet come back and post to the mailbox.
@@ -116,6 +140,7 @@ int daemon_run(const struct config_sources *sources, const char *socket_path, st
     if (!daemon)
         return error_set(error, -ENOMEM, "out of memory");
     daemon->sources = sources;
+    manager_open(&daemon->manager);
     int r = start(daemon, socket_path, error);
     // A snapshot that was asked for before the signal to stop is still made.
     while (r >= 0 && (!daemon->is_stopping || daemon->snapshots.is_busy)) {

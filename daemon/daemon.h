@@ -4,7 +4,7 @@
 #include "daemon/chore.h"
 #include "daemon/config.h"
 #include "daemon/control.h"
-#include "daemon/recorder/recorder.h"
+#include "daemon/manager.h"
 #include "daemon/snapshots.h"
 
 struct daemon {
@@ -12,6 +12,7 @@ struct daemon {
     struct config *config;
     sd_event *loop;
     struct mailbox mailbox;
+    struct manager manager;
     struct chores chores;
     struct recorder *recorder;
     struct control *control;

@@ -38,6 +38,15 @@ static int send_to_journal(int priority, const char *const *fields, const char *
     return sd_journal_sendv(vectors, count);
 }
 
+struct log_field log_field(const char *format, ...) {
+    struct log_field field;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(field.text, sizeof field.text, format, arguments);
+    va_end(arguments);
+    return field;
+}
+
 void log_fields(int priority, const char *const *fields, const char *format, ...) {
     CLEANUP(buffer_release) struct buffer line = {0};
     char text[2048];

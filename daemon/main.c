@@ -1,3 +1,4 @@
+#include "core/base/io.h"
 #include "core/protocol/varlink.h"
 #include "daemon/daemon.h"
 #include "daemon/log.h"
@@ -21,7 +22,7 @@ static const char help[] =
     "  --socket PATH            The control socket (default " VARLINK_DEFAULT_SOCKET ")\n"
     "  --snapshot-dir DIR       Where snapshots go (default /var/lib/profd)\n"
     "  --set Section.Key=VALUE  Override a setting. May be repeated.\n"
-    "  --check-config           Check the settings and exit\n"
+    "  --check-config           Check the settings, print them and exit\n"
     "  -h, --help, --version\n"
     "\n"
     "SIGUSR2 takes a snapshot, SIGHUP reloads, and SIGTERM stops.\n"
@@ -81,6 +82,17 @@ static void prepare_process(void) {
     signal(SIGXFSZ, SIG_IGN);
 }
 
+static int check_config(const struct config_sources *sources, struct error *error) {
+    CLEANUP(freep) struct config *config = NULL;
+    CLEANUP(buffer_release) struct buffer text = {0};
+    int r = config_load(sources, &config, error);
+    if (r < 0)
+        return r;
+    config_show(config, &text);
+    r = buffer_status(&text) ?: io_write_all(STDOUT_FILENO, text.data, text.size);
+    return r < 0 ? error_set(error, r, "can't print the settings: %s", strerror(-r)) : 0;
+}
+
 int main(int argc, char **argv) {
     // Left to itself, glibc raises this to the largest block ever freed, and then keeps such
     // blocks.
@@ -89,7 +101,6 @@ int main(int argc, char **argv) {
         resolver_main();
 
     CLEANUP(freep) char **overrides = calloc((size_t)argc, sizeof *overrides);
-    CLEANUP(freep) struct config *config = NULL;
     struct options options = {.sources.overrides = overrides,
                               .socket_path = VARLINK_DEFAULT_SOCKET};
     struct error error = {"out of memory"};
@@ -97,7 +108,7 @@ int main(int argc, char **argv) {
     if (r >= 0)
         return r;
     if (overrides && options.only_check) {
-        r = config_load(&options.sources, &config, &error);
+        r = check_config(&options.sources, &error);
     } else if (overrides) {
         prepare_process();
         r = daemon_run(&options.sources, options.socket_path, &error);

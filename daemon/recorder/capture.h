@@ -13,6 +13,7 @@ struct capture {
     void (*done)(struct task *task); // Runs on the main thread.
     uint64_t since_ns;               // Leave out what is older.
 
+    const struct harvest *peeked; // Set by recorder_peek.
     uint64_t pause_ns;
     uint64_t end_ns;
 

@@ -166,6 +166,19 @@ int recorder_capture(struct recorder *recorder, struct capture *capture) {
     return 0;
 }
 
+static void peek(struct task *task) {
+    struct capture *capture = CONTAINER_OF(task, struct capture, task);
+    struct pipeline *pipeline = capture->peeked->links.context;
+    capture->end_ns = pipeline->figures.round_ns;
+    capture_fill(capture, capture->peeked, pipeline->history);
+    mailbox_post(pipeline->main_mailbox, task, capture->done);
+}
+
+void recorder_peek(struct recorder *recorder, struct capture *capture) {
+    capture->peeked = recorder->harvest;
+    mailbox_post(&recorder->pipeline->mailbox, &capture->task, peek);
+}
+
 int recorder_add_notes(struct recorder *recorder, const struct history_note *notes, size_t count) {
     return pipeline_post_notes(recorder->pipeline, notes, count);
 }

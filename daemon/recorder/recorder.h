@@ -24,6 +24,10 @@ int recorder_reconfigure(struct recorder *recorder, const struct recorder_config
 // Set capture->done and capture->since_ns first. One at a time.
 int recorder_capture(struct recorder *recorder, struct capture *capture);
 
+// The same for what is already stored, in whole chunks. No ring is paused, and a capture may be
+// under way.
+void recorder_peek(struct recorder *recorder, struct capture *capture);
+
 int recorder_add_notes(struct recorder *recorder, const struct history_note *notes, size_t count);
 
 // The memfd that holds the history. Borrowed.
