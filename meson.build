@@ -24,6 +24,7 @@ subdir('core')
 subdir('daemon')
 subdir('client')
 subdir('conf')
+subdir('systemd')
 if get_option('tests')
   subdir('tests')
 endif
