@@ -74,9 +74,10 @@ class Guest:
         self.channel.flush()
         returned, output_bytes, error_bytes = map(int, self._read_line(timeout + 60).split())
         output, errors = self.channel.read(output_bytes), self.channel.read(error_bytes)
-        done = subprocess.CompletedProcess(script, returned, output, errors.decode(errors="replace"))
         if text:
-            done.stdout = output.decode(errors="replace")
+            output = output.decode(errors="replace")
+        done = subprocess.CompletedProcess(script, returned, output,
+                                           errors.decode(errors="replace"))
         assert status in (None, returned), done
         return done
 

@@ -4,6 +4,8 @@ from harness import ROOT
 
 CONFIG_DROP_IN = "/etc/profd/profd.conf.d/test.conf"
 UNIT_DROP_IN = "/etc/systemd/system/profd.service.d/test.conf"
+PROGRAMS = ROOT / "tests/vm/programs"
+SPIN_CHAIN = "_start;.*;main;spin_outer;spin_leaf"
 
 
 def package():
@@ -36,3 +38,9 @@ def restore(guest):
         fi
         profctl status || {{ systemctl reset-failed; systemctl restart profd.socket profd; }}
         rm -f /var/lib/profd/*.profsnap""")
+
+
+def spin(guest, name, *properties, threads=1):
+    """Keeps a CPU busy in SPIN_CHAIN under this thread name, until the test ends."""
+    guest.add_program(PROGRAMS / "spin.c")
+    guest.start(name, f"spin {name} {threads}", "Type=exec", *properties)
