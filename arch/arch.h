@@ -51,7 +51,7 @@ struct arch {
     int8_t record_ra_offset;
     // Whether it may lie anywhere in its frame. If not, the caller's sp is just past it.
     bool record_floats;
-    // The instruction that points fp at the record, in each of its encodings.
+    // The code that points fp at the record, in each of its encodings.
     struct arch_code set_fp[2];
 
     // The signal trampoline, for when it has no unwind table, and the registers that it restores.

@@ -41,6 +41,7 @@ recording_dependencies = [
   dependency('libelf'),
   dependency('libtraceevent', include_type: 'system'),
   cc.find_library('iberty'),
+  cc.find_library('Zydis'),
 ]
 
 recording = declare_dependency(
@@ -70,6 +71,7 @@ recording = declare_dependency(
       'symbols/symbols.c',
       'unwind/cfi.c',
       'unwind/expression.c',
+      'unwind/infer.c',
       'unwind/rule.c',
       'unwind/walk.c',
     ),

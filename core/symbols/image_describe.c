@@ -1,5 +1,6 @@
 // Chooses an address's unwind rule: from a table if there is one, else from what can be proven.
 #include "core/symbols/image_private.h"
+#include "core/unwind/infer.h"
 
 // Start-up code without tables: glibc's loader, and all of musl's. Its calls lie this near the
 // entry.
@@ -12,6 +13,7 @@ struct query {
     uint64_t offset;
     uint64_t address;
     bool is_call;
+    const struct image_segment *segment;
     const struct symbol *symbol;
 };
 
@@ -22,8 +24,7 @@ static bool read_code(const struct query *query, uint64_t offset, void *data, si
 static bool returns_to_sigreturn(const struct query *query) {
     const struct arch_code *expected = &query->image->arch->sigreturn;
     uint8_t code[sizeof expected->bytes];
-    return query->is_call && expected->size > 0 &&
-           read_code(query, query->offset + 1, code, expected->size) &&
+    return expected->size > 0 && read_code(query, query->offset + 1, code, expected->size) &&
            memcmp(code, expected->bytes, expected->size) == 0;
 }
 
@@ -57,36 +58,74 @@ static int find_in_tables(const struct query *query, struct rulebook *book, stru
     return r;
 }
 
+static int find_in_code(const struct query *query, struct rule *rule) {
+    const struct arch *arch = query->image->arch;
+    const struct symbol *symbol = query->symbol;
+    struct infer_code code = {query->source->read_code, query->source->context,
+                              query->segment->offset, query->segment->offset + query->segment->size,
+                              symbol && symbol->size > 0
+                                  ? query->offset - query->address + symbol->start + symbol->size
+                                  : 0};
+    int r = arch == &arch_x86_64
+                ? infer_x86_64_rule(&code, query->offset + query->is_call, query->is_call, rule)
+                : -ENOENT;
+    if (r == -ENOMEM || !has_set_frame_pointer(query))
+        return r;
+    const struct step *slot = r == 0 ? rule_find_slot(rule, arch->fp) : NULL;
+    if (r < 0)
+        *rule = rule_frame_pointer(arch);
+    else if (slot && slot->operand == -2 * arch->word_bytes)
+        rule->flags |= RULE_FRAME_RECORD;
+    return 0;
+}
+
+static bool is_near_entry(const struct query *query) {
+    const struct image *image = query->image;
+    const struct symbol *symbol = query->symbol ?: symbols_find(&image->symbols, image->entry);
+    if (image->entry == 0 || query->address - image->entry >= ENTRY_CODE_BYTES)
+        return false;
+    return !symbol || symbol->size == 0 ||
+           (symbol == query->symbol && symbol->start <= image->entry);
+}
+
 static int find_without_tables(const struct query *query, struct rule *rule) {
     const struct image *image = query->image;
     const struct symbol *symbol = query->symbol;
-    bool is_start_up = image->entry != 0 && query->address - image->entry < ENTRY_CODE_BYTES &&
-                       (!symbol || symbol->start <= image->entry || symbol->size == 0);
-    if (is_start_up)
-        *rule = (struct rule){.flags = RULE_ROOT};
-    else if (symbol && !query->is_call &&
-             (symbol->rank == RANK_STUB ||
-              (symbol->start == query->address &&
-               !strstr(symbols_name(&image->symbols, symbol), ".cold"))))
+    bool is_start_up = is_near_entry(query);
+    if (!is_start_up && symbol && !query->is_call &&
+        (symbol->rank == RANK_STUB || (symbol->start == query->address &&
+                                       !strstr(symbols_name(&image->symbols, symbol), ".cold")))) {
         *rule = rule_fixed_frame(image->arch, 0);
-    else if (has_set_frame_pointer(query))
-        *rule = rule_frame_pointer(image->arch);
-    else
-        return -ENOENT;
+        return 0;
+    }
+    int r = find_in_code(query, rule);
+    if (r != -ENOENT || !is_start_up)
+        return r;
+    *rule = (struct rule){.flags = RULE_ROOT};
     return 0;
+}
+
+// A handler returns to the first byte of a trampoline, so the byte before may be anything.
+static bool find_trampoline(const struct query *query, struct rulebook *book, struct rule *rule) {
+    struct query next = *query;
+    struct rule found = {.flags = RULE_SIGNAL | RULE_SIGCONTEXT};
+    next.address++;
+    if (!returns_to_sigreturn(query) &&
+        (find_in_tables(&next, book, &found) < 0 || !(found.flags & RULE_SIGNAL)))
+        return false;
+    *rule = found;
+    return true;
 }
 
 static int find_rule(const struct query *query, struct rulebook *book, struct rule *rule) {
     if (!query->image->arch)
         return -ENOENT;
     int r = find_in_tables(query, book, rule);
-    // The byte before a trampoline without a table may end another function that has one.
-    const struct symbol *next = symbols_find(&query->image->symbols, query->address + 1);
-    bool may_be_trampoline = r < 0 || (next != query->symbol && !(rule->flags & RULE_SIGNAL));
-    if (r != -ENOMEM && may_be_trampoline && returns_to_sigreturn(query)) {
-        *rule = (struct rule){.flags = RULE_SIGNAL | RULE_SIGCONTEXT};
+    if (query->is_call && r != -ENOMEM &&
+        (r < 0 || (symbols_find(&query->image->symbols, query->address + 1) != query->symbol &&
+                   !(rule->flags & RULE_SIGNAL))) &&
+        find_trampoline(query, book, rule))
         return 0;
-    }
     return r == -ENOENT ? find_without_tables(query, rule) : r;
 }
 
@@ -99,8 +138,8 @@ int image_describe(const struct image *image, const struct image_source *source,
     if (segment == end)
         return 0;
 
-    struct query query = {image, source, offset, offset - segment->offset + segment->address,
-                          is_call};
+    struct query query = {image,   source, offset, offset - segment->offset + segment->address,
+                          is_call, segment};
     query.symbol = symbols_find(&image->symbols, query.address);
     int r = find_rule(&query, book, &site->rule);
     if (r == -ENOMEM)

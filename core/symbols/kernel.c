@@ -12,6 +12,7 @@
 #define MAX_SYMBOL_BYTES (256 * KIB)
 #define MAX_LAST_SYMBOL_BYTES (4 * KIB)
 #define MAX_ANNOUNCED_NAMES (64 * 1024)
+#define MAX_LANDMARKS 16 // A name can stand for several functions.
 #define NO_NAME UINT64_MAX
 
 static const struct {
@@ -28,7 +29,8 @@ struct kernel {
     struct symbols symbols; // A module's names end in "\0[MODULE]\0".
     uint64_t text_start;
     uint64_t text_end;
-    struct range landmarks[ARRAY_SIZE(landmark_names)];
+    struct range landmarks[MAX_LANDMARKS]; // Owners are of enum kernel_landmark.
+    size_t landmark_count;
     struct ranges announced;
     struct strings announced_names;
     struct buffer modules;
@@ -109,6 +111,7 @@ static const char *module_of(const struct symbols *symbols, const struct symbol 
 
 static void set_sizes(struct kernel *kernel) {
     struct symbols *symbols = &kernel->symbols;
+    kernel->landmark_count = 0;
     for (size_t i = 0; i < symbols->count; i++) {
         struct symbol *symbol = &symbols->items[i], *next = symbol + 1;
         bool has_next = i + 1 < symbols->count;
@@ -117,8 +120,10 @@ static void set_sizes(struct kernel *kernel) {
         if (symbol->size > 0)
             symbol->size = (uint32_t)MIN(room, is_last ? MAX_LAST_SYMBOL_BYTES : MAX_SYMBOL_BYTES);
         for (size_t j = 0; j < ARRAY_SIZE(landmark_names); j++)
-            if (streq(symbols_name(symbols, symbol), landmark_names[j].name))
-                kernel->landmarks[j] = (struct range){symbol->start, symbol->start + symbol->size};
+            if (streq(symbols_name(symbols, symbol), landmark_names[j].name) &&
+                kernel->landmark_count < MAX_LANDMARKS)
+                kernel->landmarks[kernel->landmark_count++] = (struct range){
+                    symbol->start, symbol->start + symbol->size, 0, landmark_names[j].landmark};
     }
 }
 
@@ -194,9 +199,9 @@ struct kernel_site kernel_find(const struct kernel *kernel, uint64_t address) {
 
 bool kernel_chain_passes(const struct kernel *kernel, enum kernel_landmark landmark,
                          const uint64_t *chain, size_t length) {
-    for (size_t j = 0; j < ARRAY_SIZE(landmark_names); j++) {
+    for (size_t j = 0; j < kernel->landmark_count; j++) {
         const struct range *range = &kernel->landmarks[j];
-        for (size_t i = 0; i < length && landmark_names[j].landmark == landmark; i++)
+        for (size_t i = 0; i < length && range->owner == landmark; i++)
             if (chain[i] > range->start && chain[i] <= range->end)
                 return true;
     }

@@ -23,12 +23,13 @@ struct step {
 };
 
 enum {
-    RULE_ROOT = 1,           // There is no caller.
-    RULE_SIGNAL = 2,         // The caller was interrupted, so its pc is no return address.
-    RULE_SIGCONTEXT = 4,     // No steps: the registers are in the kernel's signal frame.
-    RULE_FRAME_RECORD = 8,   // fp points at this frame's record.
-    RULE_GUESS = 16,         // From the frame-pointer convention, with no table behind it.
-    RULE_CFA_EXPRESSION = 32 // cfa_operand is an expression, not an offset from cfa_register.
+    RULE_ROOT = 1,            // There is no caller.
+    RULE_SIGNAL = 2,          // The caller was interrupted, so its pc is no return address.
+    RULE_SIGCONTEXT = 4,      // No steps: the registers are in the kernel's signal frame.
+    RULE_FRAME_RECORD = 8,    // fp points at this frame's record.
+    RULE_GUESS = 16,          // From the frame-pointer convention, with no table behind it.
+    RULE_INFERRED = 32,       // From reading the code, with no table behind it either.
+    RULE_CFA_EXPRESSION = 64, // cfa_operand is an expression, not an offset from cfa_register.
 };
 
 // Callee-saved registers without a step keep their values.

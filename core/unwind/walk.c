@@ -176,7 +176,7 @@ enum truncation walk_stack(const struct walker *walker, const struct walk_sample
         if (!rule)
             return ending;
         walk.ra_address = 0;
-        walk.guessed = rule->flags & RULE_GUESS;
+        walk.guessed = rule->flags & (RULE_GUESS | RULE_INFERRED);
         int r = rule->flags & RULE_SIGCONTEXT ? step_through_sigcontext(&walk)
                                               : step_by_rule(&walk, rule);
         if (r == -EFAULT)

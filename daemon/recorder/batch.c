@@ -16,18 +16,7 @@ void batch_init(struct batch *batch, struct replay *replay, struct arena *arena)
     batch->definitions = TABLE_OF(struct definition);
 }
 
-static void forget_jit(struct batch *batch, struct jit_state *jit) {
-    DL_DELETE(batch->jit_processes, jit);
-    opener_close(sideband_opener(batch->replay->sideband), jit->folder_fd);
-    jit->process->jit = NULL;
-    process_unref(jit->process);
-    free(jit);
-}
-
 void batch_release(struct batch *batch) {
-    struct jit_state *jit, *next;
-    DL_FOREACH_SAFE (batch->jit_processes, jit, next)
-        forget_jit(batch, jit);
     link_release(&batch->link);
     table_release(&batch->entries);
     table_release(&batch->asked);
@@ -189,13 +178,13 @@ void batch_flush(struct batch *batch) {
 
 void batch_fetch_late_names(struct batch *batch, bool of_all) {
     struct jit_state *jit, *next;
-    DL_FOREACH (batch->jit_processes, jit)
+    DL_FOREACH (batch->replay->processes.jit, jit)
         if ((of_all || jit->process->live_threads == 0) &&
             table_append(&batch->entries, &(struct batch_entry){.process = jit->process}) >= 0)
             jit->process->references++;
     if (batch->entries.count > 0)
         batch_flush(batch);
-    DL_FOREACH_SAFE (batch->jit_processes, jit, next)
+    DL_FOREACH_SAFE (batch->replay->processes.jit, jit, next)
         if (jit->process->live_threads == 0)
-            forget_jit(batch, jit);
+            processes_forget_jit(&batch->replay->processes, jit);
 }

@@ -34,14 +34,6 @@ struct kernel_frame {
     uint32_t chunk_row;
 };
 
-// A process with JIT code, for as long as its map may still appear.
-struct jit_state {
-    struct process *process;
-    int folder_fd; // Its /tmp, or -1.
-    bool blamed;
-    struct jit_state *prev, *next;
-};
-
 struct batch {
     struct replay *replay;
     struct arena *arena;
@@ -52,7 +44,6 @@ struct batch {
     struct table frames; // uint32_t: rows of `definitions`.
     struct buffer commands;
     struct buffer results;
-    struct jit_state *jit_processes;
     uint64_t modules_checked_ns;
     struct kernel_frame kernel_frames[KERNEL_FRAME_SLOTS];
 };

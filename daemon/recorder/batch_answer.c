@@ -103,20 +103,11 @@ static void find_jit_map(struct job *job) {
     }
 }
 
-static struct jit_state *track_jit(struct batch *batch, struct process *process) {
-    if (!process->jit && (process->jit = malloc(sizeof *process->jit))) {
-        *process->jit = (struct jit_state){process, -1};
-        process->references++;
-        DL_APPEND(batch->jit_processes, process->jit);
-    }
-    return process->jit;
-}
-
 static void answer_jit_map(struct batch *batch, const struct batch_entry *entry,
                            struct link_answer *answer) {
     const struct process *process = entry->process;
     const struct identity *identity = process->identity;
-    struct jit_state *jit = track_jit(batch, entry->process);
+    struct jit_state *jit = processes_track_jit(&batch->replay->processes, entry->process);
     struct search *search =
         jit && !jit->blamed && identity ? new_search(batch, entry, find_jit_map, "") : NULL;
     if (!search)

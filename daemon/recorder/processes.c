@@ -88,7 +88,27 @@ static void remove_process(struct processes *table, struct process *process) {
         remove_thread(table, thread);
 }
 
+struct jit_state *processes_track_jit(struct processes *table, struct process *process) {
+    if (!process->jit && (process->jit = malloc(sizeof *process->jit))) {
+        *process->jit = (struct jit_state){process, -1};
+        process->references++;
+        DL_APPEND(table->jit, process->jit);
+    }
+    return process->jit;
+}
+
+void processes_forget_jit(struct processes *table, struct jit_state *jit) {
+    DL_DELETE(table->jit, jit);
+    opener_close(table->opener, jit->folder_fd);
+    jit->process->jit = NULL;
+    process_unref(jit->process);
+    free(jit);
+}
+
 void processes_release(struct processes *table) {
+    struct jit_state *jit, *next_jit;
+    DL_FOREACH_SAFE (table->jit, jit, next_jit)
+        processes_forget_jit(table, jit);
     struct process *process, *next;
     HASH_ITER (hh, table->by_pid, process, next)
         remove_process(table, process);
@@ -268,6 +288,9 @@ int processes_apply(struct processes *table, struct change *change) {
     if (change->kind == CHANGE_IDENTITY && process && process->started_ns == change->time_ns &&
         !process->identity)
         process_set_identity(process, TAKE(change->data), change->time_ns);
+    if (change->kind == CHANGE_JIT_FOLDER && process && process->started_ns <= change->time_ns &&
+        processes_track_jit(table, process) && process->jit->folder_fd < 0)
+        process->jit->folder_fd = take_fd(&change->folder_fd);
     if (change->kind == CHANGE_COMM && thread)
         set_comm(thread, change->comm);
     if (change->kind == CHANGE_EXIT && thread)

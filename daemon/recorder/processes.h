@@ -30,7 +30,7 @@ struct process {
     uint64_t started_ns;   // Of its program.
     uint64_t scanned_ns;   // If it came from /proc.
     uint64_t mappings_ns;  // For a sample before this, `space` may be wrong.
-    struct jit_state *jit; // Set by the batch once the resolver has met JIT code here.
+    struct jit_state *jit; // Or NULL.
     UT_hash_handle hh;
 };
 
@@ -48,7 +48,17 @@ struct thread {
     UT_hash_handle hh;
 };
 
+// A process with JIT code, for as long as its map may still appear.
+struct jit_state {
+    struct process *process;
+    int folder_fd; // Its /tmp, or -1.
+    bool blamed;
+    struct jit_state *prev, *next;
+};
+
 struct processes {
+    struct opener *opener;
+    struct jit_state *jit;
     struct process *by_pid;
     struct thread *by_tid;
     struct thread *ended;
@@ -75,6 +85,10 @@ bool processes_would_remap(const struct processes *table, const struct change *c
 int processes_apply(struct processes *table, struct change *change);
 // Forgets threads that ended a while before TIME_NS.
 void processes_reap(struct processes *table, uint64_t time_ns);
+
+// NULL if memory runs out. The state keeps its process, even past its end, until it is forgotten.
+struct jit_state *processes_track_jit(struct processes *table, struct process *process);
+void processes_forget_jit(struct processes *table, struct jit_state *jit);
 
 void process_unref(struct process *process);
 void process_set_identity(struct process *process, struct identity *identity, uint64_t time_ns);

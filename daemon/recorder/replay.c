@@ -16,6 +16,7 @@ struct upcoming {
 void replay_init(struct replay *replay) {
     replay->changes = TABLE_OF(struct change);
     replay->upcoming = TABLE_KEYED(struct upcoming, first_exec_ns);
+    replay->processes.opener = sideband_opener(replay->sideband);
     replay->processes.resolver_generation = 1;
 }
 

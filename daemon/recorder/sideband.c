@@ -8,10 +8,9 @@
 #define MANY_CPUS 32           // From here on each ring is half that.
 #define LARGEST_RECORD_BYTES (PATH_MAX + 256)
 #define MAX_CHANGES 200000
-// Reading /proc at each exec is for processes that are gone by their first sample. In a storm of
-// them it would cost more than it tells.
-#define IDENTITY_COST_NS (4 * NS_PER_MS)
-#define IDENTITY_BURST_NS NS_PER_SEC
+// In a storm of short processes, errands would cost more than they tell.
+#define ERRAND_COST_NS (4 * NS_PER_MS)
+#define ERRAND_BURST_NS NS_PER_SEC
 
 struct sideband_cpu {
     struct ring ring;
@@ -26,7 +25,8 @@ struct sideband {
     struct table changes;
     uint64_t order;
     uint64_t gap_ns; // The start of a gap that is not in `changes` yet, or 0.
-    uint64_t identity_credit_ns;
+    uint64_t errand_credit_ns;
+    uint32_t jit_pids[256]; // Recent ones, whose /tmp has been fetched.
     struct sideband_cpu *reading;
     struct ring_reader reader;
     int cpu_limit;
@@ -36,6 +36,8 @@ struct sideband {
 void change_release(struct change *change) {
     files_count_owner(change->range.owner, -1);
     free(change->data);
+    if (change->kind == CHANGE_JIT_FOLDER)
+        closep(&change->folder_fd);
 }
 
 static void note_gap(struct sideband *sideband, uint64_t start_ns) {
@@ -50,35 +52,47 @@ static void add_change(struct sideband *sideband, struct change change) {
     }
 }
 
-struct identity_job {
+// Fetches from /proc what a process may no longer be there to give at its first sample.
+struct errand {
     struct job job;
     struct sideband *sideband;
     struct change change;
 };
 
-static void read_identity(struct job *job) {
-    struct identity_job *identity_job = CONTAINER_OF(job, struct identity_job, job);
-    struct sideband *sideband = identity_job->sideband;
-    identity_job->change.data = identity_read(sideband->proc_fd, identity_job->change.pid);
+static void run_errand(struct job *job) {
+    struct errand *errand = CONTAINER_OF(job, struct errand, job);
+    struct sideband *sideband = errand->sideband;
+    struct change *change = &errand->change;
+    if (change->kind == CHANGE_IDENTITY)
+        change->data = identity_read(sideband->proc_fd, change->pid);
+    else
+        change->folder_fd = locate_temporary_folder(sideband->proc_fd, change->tid);
     LOCKED(&sideband->lock);
-    if (identity_job->change.data)
-        add_change(sideband, identity_job->change);
+    if (change->data || change->folder_fd >= 0)
+        add_change(sideband, *change);
 }
 
-static void free_job(struct job *job) {
+static void free_errand(struct job *job) {
     free(job);
 }
 
-static void ask_identity(struct sideband *sideband, const struct change *exec) {
-    uint64_t credit_ns = MAX(sideband->identity_credit_ns, exec->time_ns) + IDENTITY_COST_NS;
-    struct identity_job *job =
-        credit_ns > exec->time_ns + IDENTITY_BURST_NS ? NULL : malloc(sizeof *job);
-    if (!job)
+static void send_errand(struct sideband *sideband, enum change_kind kind,
+                        const struct change *cause) {
+    uint64_t credit_ns = MAX(sideband->errand_credit_ns, cause->time_ns) + ERRAND_COST_NS;
+    struct errand *errand =
+        credit_ns > cause->time_ns + ERRAND_BURST_NS ? NULL : malloc(sizeof *errand);
+    if (!errand)
         return;
-    sideband->identity_credit_ns = credit_ns;
-    *job = (struct identity_job){{read_identity, free_job, .urgent = true}, sideband, *exec};
-    job->change.kind = CHANGE_IDENTITY;
-    opener_post(sideband->opener, &job->job);
+    sideband->errand_credit_ns = credit_ns;
+    *errand =
+        (struct errand){{run_errand, free_errand, .urgent = true},
+                        sideband,
+                        {cause->time_ns, .kind = kind, cause->pid, cause->tid, .folder_fd = -1}};
+    opener_post(sideband->opener, &errand->job);
+}
+
+static uint32_t *jit_slot(struct sideband *sideband, uint32_t pid) {
+    return &sideband->jit_pids[pid % ARRAY_SIZE(sideband->jit_pids)];
 }
 
 static void add_record(struct sideband *sideband, uint32_t type,
@@ -100,12 +114,19 @@ static void add_record(struct sideband *sideband, uint32_t type,
     case PERF_RECORD_MMAP2:
         change.kind = CHANGE_MAP;
         change.range.owner = files_acquire(sideband->files, &mapping, record->time_ns);
+        if (change.range.owner == OWNER_ANONYMOUS &&
+            *jit_slot(sideband, change.pid) != change.pid) {
+            *jit_slot(sideband, change.pid) = change.pid;
+            send_errand(sideband, CHANGE_JIT_FOLDER, &change);
+        }
         break;
     case PERF_RECORD_COMM:
         change.kind = record->is_exec ? CHANGE_EXEC : CHANGE_COMM;
         snprintf(change.comm, sizeof change.comm, "%s", record->name);
         if (record->is_exec)
-            ask_identity(sideband, &change);
+            send_errand(sideband, CHANGE_IDENTITY, &change);
+        if (record->is_exec && *jit_slot(sideband, change.pid) == change.pid)
+            *jit_slot(sideband, change.pid) = 0;
         break;
     case PERF_RECORD_FORK:
     case PERF_RECORD_EXIT:

@@ -14,7 +14,8 @@ enum change_kind {
     CHANGE_MAP,
     CHANGE_COMM,
     CHANGE_EXEC,
-    CHANGE_IDENTITY, // Read from /proc just after the exec at time_ns.
+    CHANGE_IDENTITY,   // Read from /proc just after the exec at time_ns.
+    CHANGE_JIT_FOLDER, // The /tmp of a process that has mapped anonymous code at time_ns.
     CHANGE_FORK,
     CHANGE_EXIT,
     CHANGE_KERNEL_CODE,
@@ -29,6 +30,7 @@ struct change {
     uint32_t tid;
     uint32_t parent_pid;
     uint32_t parent_tid;
+    int folder_fd; // Owned, in CHANGE_JIT_FOLDER alone.
     char comm[TASK_COMM_BYTES];
     struct range range; // It holds a count of its owner.
     void *data;         // Owned: the identity, or the kernel code's name, NULL if it went away.

@@ -57,6 +57,14 @@ def json_lines(text):
     return [json.loads(line) for line in text.split("\n") if line]
 
 
+def assert_chain(stacks, pattern, share=0.9, least=20):
+    """Most of the folded stacks end in PATTERN, apart from kernel frames."""
+    chain = re.compile(rf"(^|;){pattern}(;[^;]+_\[k\])*$")
+    matched = sum(count for stack, count in stacks.items() if chain.search(stack))
+    assert stacks.total() >= least, stacks
+    assert matched >= share * stacks.total(), (matched, stacks.total(), stacks.most_common(5))
+
+
 class Snapshot(os.PathLike):
     def __init__(self, path):
         self.path = Path(path)
@@ -82,12 +90,7 @@ class Snapshot(os.PathLike):
         return stacks
 
     def assert_chain(self, comm, pattern, share=0.9, least=20):
-        """Most of the thread's stacks end in PATTERN, apart from kernel frames."""
-        stacks = self.folded(comm)
-        chain = re.compile(rf"(^|;){pattern}(;[^;]+_\[k\])*$")
-        matched = sum(count for stack, count in stacks.items() if chain.search(stack))
-        assert stacks.total() >= least, (comm, self.folded().most_common(5))
-        assert matched >= share * stacks.total(), stacks.most_common(5)
+        assert_chain(self.folded(comm), pattern, share, least)
 
 
 class Daemon:
