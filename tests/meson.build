@@ -3,3 +3,4 @@ subdir('unit')
 executable('synthesize',
   files('synthetic/main.c', 'synthetic/model.c', 'synthetic/script.c'),
   dependencies: base)
+subdir('fuzz')
