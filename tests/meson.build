@@ -1,3 +1,4 @@
+subdir('tools')
 subdir('unit')
 
 executable('synthesize',

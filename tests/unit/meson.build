@@ -2,7 +2,12 @@ cmocka = dependency('cmocka')
 
 # Each test_NAME.c, with what it links to.
 unit_tests = {
+  'event': [recording],
   'format': [base],
+  'history': [recording],
+  'process': [daemon],
+  'ring': [daemon],
+  'symbols': [recording],
 }
 
 foreach name, dependencies : unit_tests

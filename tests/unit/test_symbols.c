@@ -1,0 +1,132 @@
+#include "core/symbols/demangle.h"
+#include "core/symbols/jit_map.h"
+#include "core/symbols/kernel.h"
+#include "core/symbols/symbols.h"
+#include "core/unwind/infer.h"
+#include "tests/unit/fake_root.h"
+
+#include <sys/mman.h>
+
+static void add(struct symbols *symbols, uint64_t start, uint64_t size, const char *name) {
+    assert_int_equal(symbols_add(symbols, start, size, RANK_GLOBAL, name, strlen(name)), 0);
+}
+
+static const char *name_at(const struct symbols *symbols, uint64_t address) {
+    const struct symbol *symbol = symbols_find(symbols, address);
+    return symbol ? symbols_name(symbols, symbol) : "";
+}
+
+TEST(an_address_gets_the_plainest_name_and_never_a_neighbours) {
+    CLEANUP(symbols_release) struct symbols symbols = {0};
+    add(&symbols, 100, 50, "__libc_read");
+    add(&symbols, 100, 50, "read");
+    add(&symbols, 110, 5, "nested");
+    add(&symbols, 200, 0, "label");
+    symbols_finish(&symbols);
+    assert_string_equal(name_at(&symbols, 99), "");
+    assert_string_equal(name_at(&symbols, 112), "nested");
+    assert_string_equal(name_at(&symbols, 149), "read");
+    assert_string_equal(name_at(&symbols, 150), "");
+    assert_string_equal(name_at(&symbols, 201), "");
+}
+
+TEST(a_name_that_expands_without_end_is_cut) {
+    CLEANUP(buffer_release) struct buffer name = {0};
+    struct demangled out;
+    buffer_printf(&name, "_Z1fI1AIiiE");
+    for (int i = 1; i < 36; i++)
+        buffer_printf(&name, "S0_IS%c_S%c_E", "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ"[i],
+                      "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ"[i]);
+    buffer_printf(&name, "Evv");
+    assert_int_equal(strlen(demangle((char *)name.data, &out)), CHUNK_MAX_STRING_BYTES);
+    assert_string_equal(demangle("_Znot mangled", &out), "_Znot mangled");
+}
+
+static const char *jit_name_after(struct jit_map *map, const char *contents, uint64_t address) {
+    CLEANUP(closep) int fd = memfd_create("map", 0);
+    assert_int_equal(io_write_all(fd, contents, strlen(contents)), 0);
+    assert_int_equal(jit_map_update(map, fd, strlen(contents)), 0);
+    int name = jit_map_find(map, address);
+    return name < 0 ? "" : strings_get(&map->names, (uint32_t)name);
+}
+
+TEST(a_jit_map_is_followed_as_it_grows_and_when_it_is_rewritten) {
+    CLEANUP(jit_map_release) struct jit_map map = {0};
+    assert_string_equal(jit_name_after(&map, "junk\n100 20 one two\r\n110 4 hal", 0x111),
+                        "one two");
+    assert_string_equal(jit_name_after(&map, "junk\n100 20 one two\r\n110 4 half\n", 0x111),
+                        "half");
+    assert_string_equal(jit_name_after(&map, "junk\n100 20 one two\r\n110 4 half\n", 0x114),
+                        "one two");
+    assert_string_equal(jit_name_after(&map, "0x0000000000000200 0x0000000000000010 anew\n", 0x114),
+                        "");
+    assert_string_equal(jit_name_after(&map, "0x0000000000000200 0x0000000000000010 anew\n", 0x20f),
+                        "anew");
+}
+
+static void assert_site(const struct kernel *kernel, uint64_t address, const char *expected) {
+    struct kernel_site site = kernel_find(kernel, address);
+    char text[128];
+    snprintf(text, sizeof text, "%s %s+%d", site.module, site.name, (int)site.offset);
+    assert_string_equal(text, expected);
+}
+
+TEST(kernel_names_follow_modules_and_bpf_programs) {
+    CLEANUP(fake_root_release) struct fake_root root = fake_root_new();
+    CLEANUP(kernel_freep) struct kernel *kernel = kernel_new(root.fd);
+    fake_root_write(&root, "proc/kallsyms", "0000 T _stext\n0000 T schedule\n");
+    assert_int_equal(kernel_load(kernel), -EPERM);
+    fake_root_write(&root, "proc/modules", "ext4 1 5 - Live 0x90000\n");
+    fake_root_write(&root, "proc/kallsyms",
+                    "1000 T _stext\n1000 T schedule\n2000 T _etext\n90000 t ext4_read\t[ext4]\n"
+                    "a0000 t bpf_prog_1_old\t[bpf]\n");
+    assert_int_equal(kernel_check_modules(kernel), 0);
+    assert_site(kernel, 0x1005, "[kernel] schedule+5");
+    assert_site(kernel, 0x2005, "[kernel] +0");
+    assert_site(kernel, 0x90007, "[ext4] ext4_read+7");
+    assert_site(kernel, 0x9f000, "[kernel] +0");
+    assert_site(kernel, 0xa0001, "[bpf] bpf_prog_1_old+1");
+    assert_int_equal(kernel_announce(kernel, 0xa0000, 64, NULL), 0);
+    assert_site(kernel, 0xa0001, "[kernel] +0");
+    assert_int_equal(kernel_announce(kernel, 0xa0000, 32, "bpf_prog_2_new"), 0);
+    assert_site(kernel, 0xa0001, "[bpf] bpf_prog_2_new+1");
+}
+
+static bool read_bytes(void *context, uint64_t offset, void *data, size_t size) {
+    return memcpy(data, (const char *)context + offset, size);
+}
+
+// The CFA's distance from rsp, or -1.
+#define FRAME_BYTES(bytes, after_call) frame_bytes(bytes, sizeof(bytes) - 1, after_call)
+static int frame_bytes(const char *bytes, size_t size, bool after_call) {
+    struct rule rule;
+    int r = infer_x86_64_rule(&(struct infer_code){read_bytes, (void *)bytes, 0, size, size}, 0,
+                              after_call, &rule);
+    return r == 0 && rule.cfa_register == arch_x86_64.sp ? rule.cfa_operand : -1;
+}
+
+TEST(a_rule_is_inferred_only_from_a_way_back_that_is_certain) {
+    // add $16,%rsp; pop %rbx; ret
+    assert_int_equal(FRAME_BYTES("\x48\x83\xc4\x10\x5b\xc3", true), 32);
+    // A loop, and then the same.
+    assert_int_equal(FRAME_BYTES("\xff\xc8\x75\xfc\x48\x83\xc4\x10\x5b\xc3", false), 32);
+    // push %rbx; pop %rbx; ret: a whole function, which no call returns to the start of.
+    assert_int_equal(FRAME_BYTES("\x53\x5b\xc3", false), 8);
+    assert_int_equal(FRAME_BYTES("\x53\x5b\xc3", true), -1);
+    // mov (%rdi),%rsp; ret, and push %rax; ret: neither goes back to a caller.
+    assert_int_equal(FRAME_BYTES("\x48\x8b\x27\xc3", false), -1);
+    assert_int_equal(FRAME_BYTES("\x50\xc3", false), -1);
+    // jmp .
+    assert_int_equal(FRAME_BYTES("\xeb\xfe", false), -1);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(an_address_gets_the_plainest_name_and_never_a_neighbours),
+        cmocka_unit_test(a_name_that_expands_without_end_is_cut),
+        cmocka_unit_test(a_jit_map_is_followed_as_it_grows_and_when_it_is_rewritten),
+        cmocka_unit_test(kernel_names_follow_modules_and_bpf_programs),
+        cmocka_unit_test(a_rule_is_inferred_only_from_a_way_back_that_is_certain),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,93 @@
+// stress KIND COUNT SECONDS: something that is hard on a recorder, until the time is up.
+#include "spin.h"
+
+#include <fcntl.h>
+#include <pthread.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+static time_t end;
+
+static int has_time(void) {
+    return time(NULL) < end;
+}
+
+// Each is its own mapping, since none continues the one before. They go on being replaced.
+FRAME static void map_code(long count) {
+    int fd = open("/proc/self/exe", O_RDONLY);
+    size_t page = (size_t)getpagesize();
+    char *area = mmap(NULL, (size_t)count * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    for (long i = 0; i < count || has_time(); i++) {
+        require(mmap(area + (size_t)(i * 7919 % count) * page, page, PROT_READ | PROT_EXEC,
+                     MAP_PRIVATE | MAP_FIXED, fd,
+                     (off_t)(i / count % 2 * 2) * (off_t)page) != MAP_FAILED,
+                "mmap");
+        spin_rounds(i < count ? 0 : 1000000);
+    }
+}
+
+FRAME static void *work_now_and_then(void *unused) {
+    for (; has_time(); sleep(1))
+        spin_rounds(20000);
+    return unused;
+}
+
+FRAME static void run_threads(long count) {
+    pthread_attr_t attributes;
+    pthread_t thread;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, 64 * 1024);
+    while (count-- > 0)
+        require(pthread_create(&thread, &attributes, work_now_and_then, NULL) == 0,
+                "pthread_create");
+    work_now_and_then(NULL);
+}
+
+FRAME static void fork_storm(void) {
+    while (has_time()) {
+        if (fork() == 0)
+            _exit(execl("/bin/true", "true", NULL));
+        wait(NULL);
+    }
+}
+
+FRAME static void keep_sleepers(long count) {
+    while (count-- > 0)
+        if (fork() == 0)
+            _exit(prctl(PR_SET_PDEATHSIG, 9) ?: pause());
+    puts("ready");
+    fflush(stdout);
+    while (has_time())
+        sleep(1);
+}
+
+FRAME static void touch_pages(long count) {
+    size_t page = (size_t)getpagesize();
+    char *area = mmap(NULL, page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    for (long i = 0; i < count || has_time(); i++) {
+        *(volatile char *)area = 1;
+        madvise(area, page, MADV_DONTNEED);
+    }
+}
+
+#define IS(kind) (strcmp(argv[1], kind) == 0)
+
+int main(int argc, char **argv) {
+    require(argc == 4, "usage");
+    long count = strtol(argv[2], NULL, 10);
+    end = time(NULL) + strtol(argv[3], NULL, 10);
+    name_thread(argv[1]);
+    if (IS("mappings"))
+        map_code(count);
+    if (IS("threads"))
+        run_threads(count);
+    if (IS("forks"))
+        fork_storm();
+    if (IS("sleepers"))
+        keep_sleepers(count);
+    if (IS("faults"))
+        touch_pages(count);
+    return 0;
+}
