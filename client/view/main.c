@@ -15,7 +15,7 @@ static void refuse_to_replace_snapshot(const char *path) {
     struct error error;
     archive.quiet = true;
     if (ends_with(path, SNAPSHOT_SUFFIX) || archive_add(&archive, path, &error) == 0)
-        fail(EXIT_USAGE, "%s is a snapshot, and -o would replace it. Name another file", path);
+        die(EXIT_USAGE, "%s is a snapshot, and -o would replace it. Name another file", path);
 }
 
 static int run(const struct options *options) {

@@ -10,14 +10,14 @@ PRINTF(1, 0) static void print_message(const char *format, va_list arguments) {
     fputc('\n', stderr);
 }
 
-void warn(const char *format, ...) {
+void complain(const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
     print_message(format, arguments);
     va_end(arguments);
 }
 
-void fail(int status, const char *format, ...) {
+void die(int status, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
     print_message(format, arguments);
@@ -25,7 +25,7 @@ void fail(int status, const char *format, ...) {
     exit(status);
 }
 
-void fail_for_memory(void) {
+void die_for_memory(void) {
     fputs("profview: out of memory. Give fewer files, or narrow them with --time\n", stderr);
     exit(EXIT_FAILURE);
 }

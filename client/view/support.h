@@ -13,20 +13,20 @@
 #define EXIT_USAGE 2
 
 // Print "profview: MESSAGE" on standard error, with control characters escaped.
-void warn(const char *format, ...) PRINTF(1, 2);
-_Noreturn void fail(int status, const char *format, ...) PRINTF(2, 3);
-_Noreturn void fail_for_memory(void);
+void complain(const char *format, ...) PRINTF(1, 2);
+_Noreturn void die(int status, const char *format, ...) PRINTF(2, 3);
+_Noreturn void die_for_memory(void);
 
 // For results whose only error is -ENOMEM.
 static inline uint32_t must(int result) {
     if (result < 0)
-        fail_for_memory();
+        die_for_memory();
     return (uint32_t)result;
 }
 
 static inline void *must_have(void *pointer) {
     if (!pointer)
-        fail_for_memory();
+        die_for_memory();
     return pointer;
 }
 

@@ -8,6 +8,7 @@ unit_tests = {
   'process': [daemon],
   'ring': [daemon],
   'symbols': [recording],
+  'view': [view],
 }
 
 foreach name, dependencies : unit_tests

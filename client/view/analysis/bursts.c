@@ -3,6 +3,7 @@
 #include <math.h>
 
 #define LEAST_RATIO 2.0
+#define STEEP_RATIO 8.0
 #define LEAST_SURPRISE 20.0 // Chance alone gets there once in about a billion tries.
 #define LONGEST_SHARE 0.8   // What fills more of the recording is the recording.
 #define LONGEST_SILENCE_BINS 10
@@ -53,9 +54,11 @@ static void judge(const struct series *series, struct burst *run) {
     double rest = series->bins - length(run);
     // Half a sample stands in for none, which would make any burst infinitely surprising.
     run->usual = MAX((double)(series->samples - run->samples), 0.5) / MAX(rest, 1);
+    double rate = (double)run->samples / length(run);
+    double least_ratio = rate - run->usual >= series->least_rise ? LEAST_RATIO : STEEP_RATIO;
     bool stands_out = length(run) <= LONGEST_SHARE * series->bins &&
                       extra(run, run->usual) >= series->least_extra &&
-                      (double)run->samples >= LEAST_RATIO * run->usual * length(run);
+                      rate >= least_ratio * run->usual;
     run->score = stands_out ? burst_surprise((double)run->samples, run->usual * length(run)) : 0;
 }
 
@@ -111,5 +114,5 @@ bool burst_find(const struct series *series, struct burst *burst) {
     judge(series, &all);
     *burst = all;
     return length(&all) <= series->bins / 2 && all.score >= LEAST_SURPRISE &&
-           (double)all.samples >= 4 * LEAST_RATIO * all.usual * length(&all);
+           (double)all.samples >= STEEP_RATIO * all.usual * length(&all);
 }

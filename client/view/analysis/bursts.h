@@ -17,6 +17,7 @@ struct series {
     uint64_t samples;   // Those left out too.
     double bins;        // The length of the recording.
     double least_extra; // Fewer samples than this above the usual are no burst.
+    double least_rise;  // In samples a bin. A smaller rise counts only if it is a steep one.
 };
 
 struct burst {

@@ -6,6 +6,7 @@
 
 #define LEAST_EXTRA_SAMPLES 14
 #define LEAST_EXTRA_NS (140 * NS_PER_MS)
+#define LEAST_RISE_CPUS 0.3
 #define LEAST_HOSTS 3
 #define LEAST_DEVIATIONS 6
 #define LEAST_HOST_RATIO 1.5
@@ -48,6 +49,7 @@ void findings_add_changes(struct findings *changes, struct activity *activity, u
         struct series series = activity_series(feature);
         series.bins = MAX((double)covered_ns / BURST_BIN_NS, 1);
         series.least_extra = MAX(LEAST_EXTRA_SAMPLES, ratio(LEAST_EXTRA_NS, sample_ns));
+        series.least_rise = ratio(LEAST_RISE_CPUS * BURST_BIN_NS, sample_ns);
         struct burst burst;
         if (!burst_find(&series, &burst))
             continue;

@@ -9,25 +9,47 @@ struct reading {
     struct overview *overview;
     struct query *query;
     uint32_t host;
-    uint64_t sample_ns;
+    struct chunk_stream stream;
 };
+
+// The time without samples that losses account for, averaged over the host's CPUs. Left in, it
+// would make all the rest look like a burst.
+static uint64_t lost_ns(const struct reading *reading) {
+    const struct overview *overview = reading->overview;
+    uint32_t cpus = MAX(archive_host(&reading->query->archive, reading->host)->cpus, 1);
+    double sum = 0;
+    EACH_ROW (struct note, note, &overview->notes.rows) {
+        if (note->host != reading->host || note->kind != NOTE_LOSS)
+            continue;
+        const char *key = notes_string(&overview->notes, note->key);
+        double ns = (double)span_ns(span_intersect(note->span, overview->activity.window)) *
+                    (note->cpu_plus_one ? 1 : cpus);
+        if (note->value > 0 && reading->stream.kind == STREAM_CPU)
+            ns = MIN(ns, (double)note->value * (double)reading->stream.period);
+        sum += !*key || streq(key, reading->stream.name) ? ns / cpus : 0;
+    }
+    return (uint64_t)MIN(sum, (double)TIME_MAX_NS);
+}
+
+static uint64_t sample_ns(const struct reading *reading) {
+    return reading->stream.kind == STREAM_CPU ? reading->stream.period : 0;
+}
 
 static void end_host(const struct reading *reading) {
     struct activity *activity = &reading->overview->activity;
     uint64_t covered_ns =
         archive_covered_ns(&reading->query->archive, reading->host, activity->window);
     if (!activity->untimed)
-        findings_add_changes(&reading->overview->changes, activity, reading->host, covered_ns,
-                             reading->sample_ns);
+        findings_add_changes(&reading->overview->changes, activity, reading->host,
+                             covered_ns - MIN(lost_ns(reading), covered_ns), sample_ns(reading));
     activity_end_host(activity, reading->host, covered_ns);
 }
 
 static void start_host(struct reading *reading, const struct slice *slice) {
-    const struct chunk_stream *stream = &slice->chunk->stream;
     reading->host = slice->source->host;
-    reading->sample_ns = stream->kind == STREAM_CPU ? stream->period : 0;
+    reading->stream = slice->chunk->stream;
     // However large the file, a bin in which something kept half a CPU busy is kept.
-    uint64_t half_cpu = reading->sample_ns ? BURST_BIN_NS / 2 / reading->sample_ns + 1 : UINT16_MAX;
+    uint64_t half_cpu = sample_ns(reading) ? BURST_BIN_NS / 2 / sample_ns(reading) + 1 : UINT16_MAX;
     uint64_t samples = archive_host(&reading->query->archive, reading->host)->samples;
     reading->overview->activity.least_in_cell =
         (uint32_t)MIN(1 + samples / SAMPLES_KEPT_WHOLE, half_cpu);
@@ -95,7 +117,7 @@ void overview_read(struct overview *overview, struct query *query, const struct 
     }
     if (reading.host != ALL_HOSTS)
         end_host(&reading);
-    compare_hosts(overview, &query->archive, filter, reading.sample_ns > 0);
+    compare_hosts(overview, &query->archive, filter, sample_ns(&reading) > 0);
     for (uint32_t i = 0; i < overview->changes.count; i++)
         finding_explain(&overview->changes.items[i], activity, query, filter);
     for (uint32_t i = 0; i < overview->odd_hosts.count; i++)

@@ -106,17 +106,27 @@ static uint32_t rank_wait(const struct wait *wait, const struct source *source) 
     return habit == HABIT_IDLES || from_before ? WAIT_RANK_ONE_OFF : WAIT_RANK_STALL;
 }
 
-static void add_to_group(struct waits *waits, const struct wait *wait, struct table *members) {
-    const struct catalog_thread *thread = catalog_thread(&waits->catalog, wait->thread);
-    struct wait_group key = {thread->who.process, wait->stack, wait->flags & WAIT_STATE_MASK,
-                             wait->rank, wait->flags & WAIT_ONGOING};
+static struct wait with_threads(struct wait wait, struct catalog *catalog,
+                                const struct slice *slice, const struct chunk_sample *sample) {
+    wait.thread = catalog_add_thread(catalog, slice, sample->thread);
+    wait.waker = sample->peer ? catalog_add_thread(catalog, slice, sample->peer) : 0;
+    return wait;
+}
+
+// Only a group's longest wait puts its threads in the catalog, since a fleet has millions.
+static void add_to_group(struct waits *waits, struct wait wait, const struct slice *slice,
+                         const struct chunk_sample *sample, struct table *members) {
+    const struct chunk_thread *thread = slice_thread(slice, sample->thread);
+    struct wait_group key = {catalog_add_string(&waits->catalog, slice, thread_process(thread)),
+                             wait.stack, wait.flags & WAIT_STATE_MASK, wait.rank,
+                             wait.flags & WAIT_ONGOING};
     uint32_t number = must(table_intern(&waits->groups, &key)), known = members->count;
     struct wait_group *group = table_row(&waits->groups, number);
-    must(table_intern(members, &(uint64_t){(uint64_t)number << 32 | wait->thread}));
+    must(table_intern(members, &(uint64_t){(uint64_t)number << 32 | thread->tid}));
     group->threads += members->count - known;
-    group->total_ns += wait->duration_ns;
-    if (group->count++ == 0 || wait->duration_ns > group->longest.duration_ns)
-        group->longest = *wait;
+    group->total_ns += wait.duration_ns;
+    if (group->count++ == 0 || wait.duration_ns > group->longest.duration_ns)
+        group->longest = with_threads(wait, &waits->catalog, slice, sample);
 }
 
 static int compare_waits(const void *left, const void *right) {
@@ -137,23 +147,27 @@ struct waits waits_read(struct query *query, const struct filter *filter, bool l
                           .list = TABLE_OF(struct wait)};
     CLEANUP(table_release) struct table known = TABLE_OF(uint32_t), members = TABLE_OF(uint64_t);
     const struct filter wanted = filter_for_kind(filter, STREAM_WAITS);
-    EACH_SLICE (slice, query, &wanted)
+    uint32_t host = 0;
+    EACH_SLICE (slice, query, &wanted) {
+        if (slice->source->host != host)
+            table_clear(&members);
+        host = slice->source->host;
         EACH_SAMPLE (sample, slice) {
-            struct wait wait = {
-                .span = wait_span(sample),
-                .duration_ns = (uint64_t)duration_clamp(sample->value),
-                .thread = catalog_add_thread(&waits.catalog, slice, sample->thread),
-                .waker = sample->peer ? catalog_add_thread(&waits.catalog, slice, sample->peer) : 0,
-                .stack = catalog_add_stack(&waits.catalog, slice, sample->stack),
-                .flags = sample->flags};
+            struct wait wait = {.span = wait_span(sample),
+                                .duration_ns = (uint64_t)duration_clamp(sample->value),
+                                .stack = catalog_add_stack(&waits.catalog, slice, sample->stack),
+                                .flags = sample->flags};
             wait.cause = find_cause(&waits.catalog, wait.stack, &known);
             wait.rank = rank_wait(&wait, slice->source);
             waits.counts[wait.rank]++;
-            if (list)
+            if (list) {
+                wait = with_threads(wait, &waits.catalog, slice, sample);
                 must(table_append(&waits.list, &wait));
-            else
-                add_to_group(&waits, &wait, &members);
+            } else {
+                add_to_group(&waits, wait, slice, sample, &members);
+            }
         }
+    }
     table_sort(&waits.groups, compare_groups);
     table_sort(&waits.list, compare_waits);
     return waits;

@@ -9,14 +9,14 @@
 
 void screen_open(void) {
     if (!output_is_terminal() || !isatty(STDIN_FILENO))
-        fail(EXIT_USAGE, "browse needs a terminal. Over ssh, use ssh -t; or use profview report");
+        die(EXIT_USAGE, "browse needs a terminal. Over ssh, use ssh -t; or use profview report");
     progress_disable();
     // curses restores the terminal on these signals only if nothing else handles them.
     signal(SIGINT, SIG_DFL);
     signal(SIGTERM, SIG_DFL);
     if (!newterm(NULL, stdout, stdin))
-        fail(EXIT_FAILURE, "the terminal type '%s' is not known here. Try TERM=xterm",
-             getenv("TERM") ?: "");
+        die(EXIT_FAILURE, "the terminal type '%s' is not known here. Try TERM=xterm",
+            getenv("TERM") ?: "");
     atexit(screen_close);
     cbreak();
     noecho();

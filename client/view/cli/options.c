@@ -200,16 +200,16 @@ static uint64_t read_options(struct options *options, int argc, char **argv) {
         while (i < ARRAY_SIZE(specs) && longs[i].val != code)
             i++;
         if (code == ':')
-            fail(EXIT_USAGE, "%s needs a value. See profview --help", argv[optind - 1]);
+            die(EXIT_USAGE, "%s needs a value. See profview --help", argv[optind - 1]);
         if (i == ARRAY_SIZE(specs) && optopt > 0 && optopt < LONG_OPTION_BASE)
-            fail(EXIT_USAGE, "unknown option -%c. See profview --help", optopt);
+            die(EXIT_USAGE, "unknown option -%c. See profview --help", optopt);
         if (i == ARRAY_SIZE(specs))
-            fail(EXIT_USAGE, "unknown option %s. See profview --help", argv[optind - 1]);
+            die(EXIT_USAGE, "unknown option %s. See profview --help", argv[optind - 1]);
         given |= UINT64_C(1) << i;
         const char *wanted =
             specs[i].value > VALUE_VERSION ? store(options, &specs[i], optarg) : NULL;
         if (wanted)
-            fail(EXIT_USAGE, "--%s takes %s, not '%s'", specs[i].name, wanted, optarg);
+            die(EXIT_USAGE, "--%s takes %s, not '%s'", specs[i].name, wanted, optarg);
     }
     return given;
 }
@@ -236,26 +236,26 @@ void options_parse(struct options *options, int argc, char **argv) {
         if (specs[i].value <= VALUE_VERSION)
             exit(EXIT_SUCCESS);
         if (!(specs[i].commands & 1U << options->command))
-            fail(EXIT_USAGE, "%s has no option --%s. See profview %s --help",
-                 commands[options->command].name, specs[i].name, commands[options->command].name);
+            die(EXIT_USAGE, "%s has no option --%s. See profview %s --help",
+                commands[options->command].name, specs[i].name, commands[options->command].name);
     }
     if (options->file_count == 0)
-        fail(EXIT_USAGE, "name a snapshot file. `profctl list` shows them. See profview --help");
+        die(EXIT_USAGE, "name a snapshot file. `profctl list` shows them. See profview --help");
     const char *first = options->files[0];
     if (!named && !strpbrk(first, "./-") && access(first, F_OK) < 0)
-        fail(EXIT_USAGE, "'%s' is neither a command nor a file. See profview --help", first);
+        die(EXIT_USAGE, "'%s' is neither a command nor a file. See profview --help", first);
 }
 
 struct span options_span(const char *text, const struct archive *archive) {
     struct span span;
     if (clock_parse_span(text, archive->span, archive->trigger_ns, &span) < 0)
-        fail(EXIT_USAGE,
-             "'%s' is not a span of time. Write it like 14:31:07..14:31:09.5, or counted from "
-             "the trigger, like -30s..-10s",
-             text);
+        die(EXIT_USAGE,
+            "'%s' is not a span of time. Write it like 14:31:07..14:31:09.5, or counted from "
+            "the trigger, like -30s..-10s",
+            text);
     if (!span_touches(span, archive->span.start_ns, archive->span.end_ns))
-        warn("%s is outside the recording, which runs from %s to %s", text,
-             clock_date(archive->span.start_ns).text, clock_date(archive->span.end_ns).text);
+        complain("%s is outside the recording, which runs from %s to %s", text,
+                 clock_date(archive->span.start_ns).text, clock_date(archive->span.end_ns).text);
     return span;
 }
 

@@ -74,12 +74,12 @@ void output_prepare(const char *path, bool use_pager) {
     static const int signals[] = {SIGPIPE, SIGINT, SIGTERM, SIGHUP};
     for (size_t i = 0; i < ARRAY_SIZE(signals); i++)
         if (sigaction(signals[i], &(struct sigaction){.sa_handler = leave_on_signal}, NULL) < 0)
-            fail(EXIT_FAILURE, "can't handle signals: %m");
+            die(EXIT_FAILURE, "can't handle signals: %m");
     atexit(leave);
     if (path && !streq(path, "-")) {
         CLEANUP(closep) int fd = open_target(path);
         if (fd < 0 || dup2(fd, STDOUT_FILENO) < 0)
-            fail(EXIT_FAILURE, "can't write %s: %m", path);
+            die(EXIT_FAILURE, "can't write %s: %m", path);
         output.name = path;
     }
     const char *term = getenv("TERM") ?: "dumb";
@@ -127,14 +127,14 @@ void output_begin(void) {
 
 void output_check(void) {
     if (ferror(stdout))
-        fail(EXIT_FAILURE, "can't write %s: %m", output.name);
+        die(EXIT_FAILURE, "can't write %s: %m", output.name);
 }
 
 void output_finish(void) {
     fflush(stdout);
     output_check();
     if (output.temporary_path && rename(output.temporary_path, output.final_path) < 0)
-        fail(EXIT_FAILURE, "can't write %s: %m", output.name);
+        die(EXIT_FAILURE, "can't write %s: %m", output.name);
     free(TAKE(output.temporary_path));
 }
 

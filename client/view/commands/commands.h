@@ -21,6 +21,8 @@ struct units_text request_weight(const struct request *request, uint64_t weight)
 // The name of a weight in JSON and in a heading.
 const char *request_weight_key(const struct request *request);
 const char *request_weight_heading(const struct request *request);
+// For a command that is suggested: the file's name if that is safe to paste, or else "FILE".
+const char *request_file_word(const struct request *request);
 // Exits if --event names waits or switches.
 void request_need_samples(const struct request *request);
 // Says on standard error why there is nothing to show.

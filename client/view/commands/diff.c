@@ -166,8 +166,8 @@ static void print_as_json(const struct comparison *comparison, double scale, uin
 static void print_comparison(struct comparison *comparison, const struct request *request) {
     for (int side = 0; side < SIDES; side++)
         if (comparison->sides[side].covered_ns == 0)
-            fail(EXIT_FAILURE, "nothing to compare: no time was recorded in %s",
-                 buffer_text(&comparison->sides[side].name));
+            die(EXIT_FAILURE, "nothing to compare: no time was recorded in %s",
+                buffer_text(&comparison->sides[side].name));
     uint32_t count = 0;
     EACH_ROW (struct change, change, &comparison->changes) {
         change->difference = rate(comparison, AFTER, change->weights[AFTER]) -
@@ -191,10 +191,10 @@ static void print_comparison(struct comparison *comparison, const struct request
 int command_diff(const struct options *options) {
     bool two_files = options->file_count == 2 && !options->baseline;
     if (!two_files && !options->time && !options->last_ns)
-        fail(EXIT_USAGE, "diff compares two files, or the window that --time gives with --baseline "
-                         "or with all the rest");
+        die(EXIT_USAGE, "diff compares two files, or the window that --time gives with --baseline "
+                        "or with all the rest");
     if (keys_have(&options->sort, KEY_TIME))
-        fail(EXIT_USAGE, "diff can't sort by time: its two sides have none in common");
+        die(EXIT_USAGE, "diff can't sort by time: its two sides have none in common");
     struct key_list keys = options->sort;
     if (keys.count == 0)
         keys_parse("process,symbol", &keys);
@@ -211,8 +211,8 @@ int command_diff(const struct options *options) {
         }
         if (before.event.kind != after.event.kind ||
             (after.event.kind == STREAM_EVENT && !streq(before.event.name, after.event.name)))
-            fail(EXIT_FAILURE, "one file has %s and the other %s. Choose with --event",
-                 before.event.name, after.event.name);
+            die(EXIT_FAILURE, "one file has %s and the other %s. Choose with --event",
+                before.event.name, after.event.name);
     } else {
         request_open(&after, options, options->files, options->file_count);
         compare_windows(&comparison, &after);

@@ -182,6 +182,9 @@ static void print_units_and_functions(const struct overview *overview, uint32_t 
     }
     print_heading("Top functions");
     grid_print(&functions, 2, output_cut_columns());
+    if (quality_named_share(&overview->quality) < 0.9)
+        print_styled(STYLE_DIM,
+                     "  For the missing names, give --debug-dir or set DEBUGINFOD_URLS.\n");
 }
 
 void first_screen_print(struct request *request) {
@@ -210,8 +213,7 @@ void first_screen_print(struct request *request) {
     print_units_and_functions(&overview, output_is_terminal() ? TOP_SHOWN : OVERVIEW_TOP);
     if (overview.changes.count > 0) {
         print("\n");
-        print_styled(STYLE_DIM,
-                     "Next: profview report --callees --time %s FILE, or profview browse FILE\n",
-                     clock_span(overview.changes.items[0].span).text);
+        print_styled(STYLE_DIM, "Next: profview report --callees --time %s %s\n",
+                     clock_span(overview.changes.items[0].span).text, request_file_word(request));
     }
 }

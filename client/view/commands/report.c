@@ -12,8 +12,8 @@ static double min_share(const struct options *options, double usual_percent) {
     double percent = strtod(options->min_percent, &end);
     if (end == options->min_percent || (*end && !streq(end, "%")) ||
         !(percent >= 0 && percent <= 100))
-        fail(EXIT_USAGE, "--min-percent takes a number from 0 to 100, not '%s'",
-             options->min_percent);
+        die(EXIT_USAGE, "--min-percent takes a number from 0 to 100, not '%s'",
+            options->min_percent);
     return percent / 100;
 }
 
@@ -79,8 +79,8 @@ void command_report(struct request *request) {
         options->sort.count || options->quantum_ns || options->total || options->limit;
     bool wants_tree = options->callers || options->callees;
     if (options->callers + options->callees + wants_table > 1)
-        fail(EXIT_USAGE,
-             "ask for one of --callers, --callees and a table (--sort, --total, --limit)");
+        die(EXIT_USAGE,
+            "ask for one of --callers, --callees and a table (--sort, --total, --limit)");
     if (wants_tree)
         call_tree_print(request, options->callers, min_share(options, 1));
     // The first screen is about what ran, and has its own part on waits.

@@ -1,5 +1,7 @@
 #include "client/view/commands/commands.h"
 
+#include <ctype.h>
+
 void request_open(struct request *request, const struct options *options, char *const *paths,
                   size_t count) {
     request->options = options;
@@ -39,14 +41,22 @@ const char *request_weight_heading(const struct request *request) {
                                              : ">EVENTS";
 }
 
+const char *request_file_word(const struct request *request) {
+    const char *path = request->options->files[0];
+    bool safe = request->options->file_count == 1 && *path != '-';
+    for (const char *at = path; *at; at++)
+        safe &= isascii(*at) && (isalnum(*at) || strchr("/._-+:@,", *at));
+    return safe ? path : "FILE";
+}
+
 void request_need_samples(const struct request *request) {
     if (request->event.kind > STREAM_EVENT)
-        fail(EXIT_USAGE,
-             "this view shows waits and switches beside a sampled event. Leave out --event");
+        die(EXIT_USAGE,
+            "this view shows waits and switches beside a sampled event. Leave out --event");
 }
 
 void request_warn_empty(const struct request *request) {
-    warn(filter_is_narrow(&request->filter)
-             ? "no sample matches the filters. `profview info` lists what was recorded"
-             : "there are no samples of this event: it never fired, or the CPUs were idle");
+    complain(filter_is_narrow(&request->filter)
+                 ? "no sample matches the filters. `profview info` lists what was recorded"
+                 : "there are no samples of this event: it never fired, or the CPUs were idle");
 }

@@ -26,6 +26,7 @@ void command_samples(struct request *request) {
                  plural(picks.offered),
                  picks.rows.count < picks.offered ? ", chosen at random" : "");
     if (!first->untimed)
-        print_styled(STYLE_DIM, "Next: profview script --around %s --tid %u --context cpu FILE\n",
-                     clock_time(first->anchor.time_ns, 6).text, first->anchor.tid);
+        print_styled(STYLE_DIM, "Next: profview script --around %s --tid %u --context cpu %s\n",
+                     clock_time(first->anchor.time_ns, 6).text, first->anchor.tid,
+                     request_file_word(request));
 }

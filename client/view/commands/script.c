@@ -9,7 +9,7 @@ static enum context_scope parse_scope(const char *text) {
     for (enum context_scope scope = 0; scope < CONTEXT_SCOPES; scope++)
         if (streq(text, context_scope_name(scope)))
             return scope;
-    fail(EXIT_USAGE, "--context takes thread, cpu or machine, not '%s'", text);
+    die(EXIT_USAGE, "--context takes thread, cpu or machine, not '%s'", text);
 }
 
 // With --context the filters pick the sample, and its context is shown whole. Without, they also
@@ -20,13 +20,13 @@ static void narrow_to_context(struct request *request, struct anchor *anchor) {
     enum context_scope scope = options->context ? parse_scope(options->context) : CONTEXT_MACHINE;
     struct span moment;
     if (clock_parse(options->around, archive->span, archive->trigger_ns, &moment) < 0)
-        fail(EXIT_USAGE, "--around takes a time such as 14:31:07.25 or -2s, not '%s'",
-             options->around);
+        die(EXIT_USAGE, "--around takes a time such as 14:31:07.25 or -2s, not '%s'",
+            options->around);
     if (!span_touches(moment, archive->span.start_ns, archive->span.end_ns))
-        fail(EXIT_FAILURE, "%s is outside the recording, which runs from %s to %s", options->around,
-             clock_date(archive->span.start_ns).text, clock_date(archive->span.end_ns).text);
+        die(EXIT_FAILURE, "%s is outside the recording, which runs from %s to %s", options->around,
+            clock_date(archive->span.start_ns).text, clock_date(archive->span.end_ns).text);
     if (!anchor_find(&request->query, &request->filter, moment.start_ns, anchor))
-        fail(EXIT_FAILURE, "no timed sample matches the filters");
+        die(EXIT_FAILURE, "no timed sample matches the filters");
     struct filter context = context_filter(*anchor, scope, options->window_ns ?: CONTEXT_WINDOW_NS);
     if (options->context) {
         context.kinds = request->filter.kinds;
@@ -43,7 +43,7 @@ void command_script(struct request *request) {
     if (options->around)
         narrow_to_context(request, &anchor);
     else if (options->context || options->window_ns)
-        fail(EXIT_USAGE, "--context and --window need --around TIME");
+        die(EXIT_USAGE, "--context and --window need --around TIME");
 
     const struct listing listing = {options, &request->query};
     CLEANUP(merge_release) struct merge merge = merge_start(&request->query, &request->filter);

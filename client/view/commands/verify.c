@@ -26,7 +26,7 @@ static bool verify_file(const struct options *options, const char *path) {
     }
     uint32_t chunks = archive.notes.count + archive.pieces.count;
     if (problem)
-        warn("%s: %s", path, problem);
+        complain("%s: %s", path, problem);
     if (options->json) {
         json_object *result = json_object_new_object();
         json_set_text(&result, "path", path);

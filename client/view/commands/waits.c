@@ -29,11 +29,11 @@ static void print_groups(const struct request *request, const struct waits *wait
 static void explain_absence(const struct request *request) {
     EACH_ROW (struct source, source, &request->query.archive.sources)
         if (source->waits_off) {
-            warn("%s: waits were not recorded: %s", source->path, source->waits_off);
+            complain("%s: waits were not recorded: %s", source->path, source->waits_off);
             return;
         }
-    warn(filter_is_narrow(&request->filter) ? "no wait matches the filters"
-                                            : "no long wait was recorded");
+    complain(filter_is_narrow(&request->filter) ? "no wait matches the filters"
+                                                : "no long wait was recorded");
 }
 
 void command_waits(struct request *request) {

@@ -15,9 +15,9 @@ static const struct {
 
 void export_need_time(const struct slice *slice) {
     if (slice->chunk->stream.untimed)
-        fail(EXIT_FAILURE,
-             "%s was recorded without times, which this format needs. Use folded or pprof",
-             slice->chunk->stream.name);
+        die(EXIT_FAILURE,
+            "%s was recorded without times, which this format needs. Use folded or pprof",
+            slice->chunk->stream.name);
 }
 
 void command_export(struct request *request) {
@@ -26,9 +26,9 @@ void command_export(struct request *request) {
         if (strcasecmp(name, formats[i].name) != 0)
             continue;
         if (formats[i].needs_file && output_is_terminal())
-            fail(EXIT_USAGE, "the %s format is not for a terminal. Give -o FILE", name);
+            die(EXIT_USAGE, "the %s format is not for a terminal. Give -o FILE", name);
         formats[i].write(request);
         return;
     }
-    fail(EXIT_USAGE, "--format takes folded, pprof, perf, firefox or trace, not '%s'", name);
+    die(EXIT_USAGE, "--format takes folded, pprof, perf, firefox or trace, not '%s'", name);
 }

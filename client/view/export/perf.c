@@ -187,12 +187,12 @@ static struct file_head make_head(const struct chunk_stream *event) {
 static void name_folder(const char *output, struct buffer *folder) {
     struct stat status;
     if (fstat(STDOUT_FILENO, &status) < 0 || !S_ISREG(status.st_mode))
-        fail(EXIT_USAGE,
-             "the perf format needs a file, and writes its symbols beside it. Give -o FILE");
+        die(EXIT_USAGE,
+            "the perf format needs a file, and writes its symbols beside it. Give -o FILE");
     bool named = output && !streq(output, "-");
     CLEANUP(freep) char *start = named ? getcwd(NULL, 0) : realpath("/dev/stdout", NULL);
     if (!start)
-        fail(EXIT_FAILURE, "can't tell where the output is: %m");
+        die(EXIT_FAILURE, "can't tell where the output is: %m");
     if (!named || *output != '/')
         buffer_printf(folder, "%s%s", start, named ? "/" : "");
     buffer_printf(folder, "%s.symbols", named ? output : "");
@@ -217,7 +217,7 @@ void export_perf(struct request *request) {
     head.data.size = writer.data_bytes;
     write_event_name(&head, request->event.name);
     if (fseek(stdout, 0, SEEK_SET) < 0)
-        fail(EXIT_FAILURE, "can't write the file: %m");
+        die(EXIT_FAILURE, "can't write the file: %m");
     fwrite(&head, sizeof head, 1, stdout);
     perf_write_symbols(&writer.catalog, buffer_text(&writer.folder));
     catalog_release(&writer.catalog);

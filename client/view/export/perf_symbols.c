@@ -157,7 +157,7 @@ void perf_write_symbols(const struct catalog *catalog, const char *folder) {
         int r =
             folder_fd < 0 ? folder_fd : write_module(folder_fd, catalog, module, &frames[module]);
         if (r < 0)
-            fail(EXIT_FAILURE, "can't write the symbols in %s: %s", folder, strerror(-r));
+            die(EXIT_FAILURE, "can't write the symbols in %s: %s", folder, strerror(-r));
         table_release(&frames[module]);
     }
 }

@@ -68,7 +68,7 @@ static void finish_message(struct pprof *pprof, uint32_t field) {
     put_message(&pprof->out, field, &pprof->message);
     must(buffer_status(&pprof->out));
     if (gzfwrite(pprof->out.data, 1, pprof->out.size, pprof->file) != pprof->out.size)
-        fail(EXIT_FAILURE, "can't write the profile: %m");
+        die(EXIT_FAILURE, "can't write the profile: %m");
     buffer_clear(&pprof->out);
 }
 
@@ -178,7 +178,7 @@ void export_pprof(struct request *request) {
         finish_message(&pprof, STRING);
     }
     if (gzclose(pprof.file) != Z_OK)
-        fail(EXIT_FAILURE, "can't write the profile: %m");
+        die(EXIT_FAILURE, "can't write the profile: %m");
     catalog_release(&pprof.catalog);
     buffer_release(&pprof.out);
     buffer_release(&pprof.message);

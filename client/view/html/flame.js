@@ -9,6 +9,7 @@ const flame = (() => {
     firstChild[nodes.parent[node]] = node;
   }
   let zoom = 0, boxes = [], matches = new Uint8Array(nodes.count);
+  let found = null; // While there is a search: whether each node's stack has a match.
 
   function name(node) {
     const frame = nodes.frame[node];
@@ -57,21 +58,24 @@ const flame = (() => {
     while (zoom !== 0 && totals[zoom] === 0) zoom = nodes.parent[zoom];
   }
 
-  // A stack counts once, however many of its frames match.
   function search() {
-    const wanted = byId("search").value.toLowerCase();
-    const known = new Map(), below = new Uint8Array(nodes.count);
-    let weight = 0;
+    const wanted = byId("search").value.toLowerCase(), known = new Map();
+    found = wanted ? new Uint8Array(nodes.count) : null;
     matches.fill(0);
-    for (let node = 1; node < nodes.count && wanted; node++) {
-      if (totals[node] === 0) continue;
+    for (let node = 1; node < nodes.count && found; node++) {
       const frame = nodes.frame[node];
       if (!known.has(frame)) known.set(frame, name(node).toLowerCase().includes(wanted));
       matches[node] = known.get(frame);
-      below[node] = matches[node] | below[nodes.parent[node]];
-      if (matches[node] && !below[nodes.parent[node]]) weight += totals[node];
+      found[node] = matches[node] | found[nodes.parent[node]];
     }
-    byId("matched").textContent = wanted ? `${percent(weight)} matched` : "";
+  }
+
+  // A stack counts once, however many of its frames match.
+  function showMatched() {
+    let weight = 0;
+    for (let node = 1; node < nodes.count && found; node++)
+      if (matches[node] && !found[nodes.parent[node]]) weight += totals[node];
+    byId("matched").textContent = found ? `${percent(weight)} matched` : "";
   }
 
   function layOut(width) {
@@ -126,18 +130,19 @@ const flame = (() => {
   });
   byId("search").addEventListener("input", () => {
     search();
-    paint();
+    select({});
   });
 
   function draw(unzoom) {
     if (unzoom) zoom = 0;
     sum();
-    search();
+    showMatched();
     paint();
   }
   return {
     draw,
     callers,
+    found: () => found,
     amount: () => amount(0),
     boxes: () => boxes.map((box) => ({ ...box, name: name(box.node) })),
   };

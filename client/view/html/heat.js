@@ -7,7 +7,7 @@ const heat = (() => {
   const cellUs = columnUs / ROWS;
   const origin = -(data.startUs % SECOND);
   const columnCount = Math.ceil((data.lengthUs - origin) / columnUs);
-  let counts = null, countedFor, top = 1;
+  let counts = null, countedFor = [], top = 1;
 
   const cellOf = (time) => Math.floor((time - origin) / cellUs);
   const columnWidth = () => (canvas.clientWidth - MARGIN) / columnCount;
@@ -19,10 +19,18 @@ const heat = (() => {
   }
 
   function count() {
-    counts = new Uint32Array(columnCount * ROWS);
-    countedFor = selection.who;
-    for (let i = 0; i < samples.count; i++)
-      if (isSelected(samples.thread[i])) counts[cellOf(samples.time[i])]++;
+    const found = flame.found();
+    counts = new Float64Array(columnCount * ROWS);
+    countedFor = [selection.who, found];
+    for (let i = 0; i < samples.count; i++) {
+      if (!isSelected(samples.thread[i]) || (found && !found[samples.node[i]])) continue;
+      // A sample's time is shared with the cell before, or the sampling rate would draw stripes.
+      const cell = cellOf(samples.time[i]), weight = samples.weight[i] * data.oneIn;
+      const insideUs = samples.time[i] - origin - cell * cellUs;
+      const share = facts.is_cpu && cell > 0 ? Math.min((insideUs * 1000) / samples.weight[i], 1) : 1;
+      counts[cell] += weight * share;
+      if (share < 1) counts[cell - 1] += weight * (1 - share);
+    }
     top = counts.reduce((a, b) => Math.max(a, b), 1);
   }
 
@@ -37,9 +45,9 @@ const heat = (() => {
   }
 
   function draw(start = selection.start, end = selection.end) {
-    if (!counts || countedFor !== selection.who) count();
+    if (countedFor[0] !== selection.who || countedFor[1] !== flame.found()) count();
     const pen = prepare(canvas, TOP + ROWS * ROW_HEIGHT + 18);
-    const shades = Array.from({ length: 33 }, (_, i) => `hsl(${42 - i} 90% ${92 - i * 1.5}%)`);
+    const shades = Array.from({ length: 33 }, (_, i) => `hsl(${45 - i} 80% ${94 - i * 1.35}%)`);
     pen.fillStyle = "#f6f7fa";
     eachPart(0, data.lengthUs, (...box) => pen.fillRect(...box));
     counts.forEach((value, cell) => {
@@ -82,9 +90,12 @@ const heat = (() => {
   });
   onHover(canvas, (x, y) => {
     const cell = cellAt({ x, y });
-    return `${clock(origin + cell * cellUs)}: ${counts[cell] * data.oneIn} samples`;
+    const amount = facts.is_cpu ? `${(counts[cell] / cellUs / 1000).toFixed(1)} CPUs`
+                                : `${counts[cell]} events`;
+    return `${clock(origin + cell * cellUs)}: ${amount}`;
   });
   byId("heat-help").textContent =
-    `Each column is ${duration(columnUs)}, read downwards. Darker is busier. Drag to select.`;
+    `Each column is ${duration(columnUs)}, read downwards. Darker is busier. Drag to select. ` +
+    "A chosen thread or a search shows alone.";
   return { draw };
 })();

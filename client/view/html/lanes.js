@@ -108,14 +108,13 @@ const lanes = (() => {
     if (hiddenCount > 0) write(pen, `and ${hiddenCount} more`, 0, rowY(rows + 0.5), LEFT, "#5c6473");
   }
 
-  let beforeDrag = null;
   onDrag(canvas, (from, to, done) => {
-    const pen = canvas.getContext("2d");
-    beforeDrag ??= pen.getImageData(0, 0, canvas.width, canvas.height);
-    pen.putImageData(beforeDrag, 0, 0);
-    pen.fillStyle = "#1d4ed840";
-    if (!done) return pen.fillRect(from.x, 0, to.x - from.x, canvas.height);
-    beforeDrag = null;
+    const band = byId("band");
+    band.hidden = done;
+    band.style.left = `${Math.min(from.x, to.x)}px`;
+    band.style.width = `${Math.abs(to.x - from.x)}px`;
+    band.style.height = canvas.style.height;
+    if (!done) return;
     const lane = shown[Math.floor(from.y / HEIGHT) - 1];
     if (Math.abs(to.x - from.x) > 3)
       select({ start: timeAt(Math.min(from.x, to.x)), end: timeAt(Math.max(from.x, to.x)) });

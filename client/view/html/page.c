@@ -220,7 +220,7 @@ static void put_facts(struct page *page, const struct overview *overview) {
 
 void command_html(struct request *request) {
     if (output_is_terminal())
-        fail(EXIT_USAGE, "name the page with -o, as in: profview html -o incident.html FILE");
+        die(EXIT_USAGE, "name the page with -o, as in: profview html -o incident.html FILE");
     request_need_samples(request);
     CLEANUP(overview_release) struct overview overview = {0};
     overview_read(&overview, &request->query, &request->filter, 1);

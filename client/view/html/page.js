@@ -32,7 +32,7 @@ function addFinding(heading, item, endNs, mode, who) {
   const button = element(byId("findings"), "button");
   element(button, "b", heading ? `${heading} ${clock(start)} for ${duration(end - start)}` : "Odd host");
   element(button, "span", item.text);
-  const user = item.stack?.filter((name) => !name.endsWith("_[k]"));
+  const user = item.stack?.filter((name) => !name.endsWith("_[k]") && name !== "[unknown]");
   if (user?.length) element(button, "small", user.slice(-7).join(" > "));
   button.addEventListener("click", () => {
     byId("mode").value = mode;

@@ -106,6 +106,8 @@ static void take_chunks(struct archive *archive, struct source *source,
         if (block->samples > 0 && block->stream_kind != STREAM_WAITS)
             source->span = source->span.end_ns > 0 ? span_join(source->span, span) : span;
     }
+    if (source->span.end_ns == 0 && snapshot->chunk_count > 0)
+        source->span.start_ns = source->span.end_ns = time_clamp(snapshot->chunks[0].end_ns);
     source->note_count = archive->notes.count - source->first_notes;
     source->trigger_ns = source->trigger_ns ?: source->span.end_ns;
 }
@@ -143,7 +145,7 @@ int archive_add(struct archive *archive, const char *path, struct error *error) 
         return r;
     }
     if (source.damage && !archive->quiet)
-        warn("%s: %s. Reading the rest", path, source.damage);
+        complain("%s: %s. Reading the rest", path, source.damage);
     source.path = copy_text(path);
     archive->span = archive->sources.count ? span_join(archive->span, source.span) : source.span;
     archive->trigger_ns = MAX(archive->trigger_ns, source.trigger_ns);
@@ -162,7 +164,7 @@ void archive_list_files(char *const *paths, size_t count, struct strings *files)
         if (found < 0)
             must(strings_append(files, paths[i], strlen(paths[i])));
         if (found == 0)
-            fail(EXIT_FAILURE, "%s: this folder holds no *%s file", paths[i], SNAPSHOT_SUFFIX);
+            die(EXIT_FAILURE, "%s: this folder holds no *%s file", paths[i], SNAPSHOT_SUFFIX);
         for (int j = 0; j < found; j++) {
             CLEANUP(buffer_release) struct buffer child = {0};
             buffer_printf(&child, "%s/%s", paths[i], entries[j]->d_name);
@@ -227,7 +229,7 @@ bool archive_open(struct archive *archive, char *const *paths, size_t count) {
         progress_show("Opening", i, files.count);
         if (archive_add(archive, strings_get(&files, i), &error) < 0) {
             progress_clear();
-            warn("%s: %s", strings_get(&files, i), error.text);
+            complain("%s: %s", strings_get(&files, i), error.text);
             archive->refused++;
         }
     }
@@ -277,14 +279,14 @@ bool archive_read(struct archive *archive, struct piece *piece, struct chunk *ch
     if (r == 0)
         return true;
     if (r == -ENOMEM)
-        fail_for_memory();
+        die_for_memory();
     struct error error;
     error_format(&error, "damaged: the chunk at byte %" PRIu64 ", with %u samples, is missing: %s",
                  piece->offset, piece->block.samples,
                  r == -EBADMSG ? "its contents are invalid" : "the file changed while being read");
     progress_clear();
     if (!archive->quiet)
-        warn("%s: %s", source->path, error.text);
+        complain("%s: %s", source->path, error.text);
     source->damage = source->damage ?: copy_text(error.text);
     piece->unreadable = true;
     return false;

@@ -175,24 +175,32 @@ static void mark_stacks(const struct filter *filter, struct slice *slice) {
     wanted[0] = frame_wanted[0];
 }
 
-void filter_apply(const struct filter *filter, struct slice *slice) {
+void filter_samples(const struct filter *filter, struct slice *slice) {
     if (!filter_is_narrow(filter))
         return;
-    slice_reset_memos(slice);
     struct chunk *chunk = slice->chunk;
-    bool by_stack = filter->names[FILTER_SYMBOL].count + filter->names[FILTER_MODULE].count > 0;
-    if (by_stack)
-        mark_stacks(filter, slice);
-    uint32_t *thread_wanted = slice_memo(slice, CHUNK_THREADS), kept = 0;
-    for (uint32_t i = 0; i < chunk_count(chunk, CHUNK_THREADS); i++)
-        thread_wanted[i] = has_thread(filter, slice, slice_thread(slice, i));
+    uint32_t threads = chunk_count(chunk, CHUNK_THREADS), kept = 0;
+    CLEANUP(freep) bool *wanted = NEW_ARRAY(bool, threads);
+    for (uint32_t i = 0; i < threads; i++)
+        wanted[i] = has_thread(filter, slice, slice_thread(slice, i));
     EACH_SAMPLE (sample, slice) {
         int64_t end_ns = (int64_t)sample->time_ns;
         int64_t start_ns = chunk->stream.kind == STREAM_WAITS ? wait_span(sample).start_ns : end_ns;
-        if (thread_wanted[sample->thread] && span_touches(filter->span, start_ns, end_ns) &&
-            (!by_stack || slice_memo(slice, CHUNK_STACKS)[sample->stack]) &&
+        if (wanted[sample->thread] && span_touches(filter->span, start_ns, end_ns) &&
             filter_has_number(filter, FILTER_CPU, sample->cpu))
             chunk_samples(chunk)[kept++] = *sample;
     }
     chunk->tables[CHUNK_SAMPLES].count = kept;
+}
+
+void filter_stacks(const struct filter *filter, struct slice *slice) {
+    if (filter->names[FILTER_SYMBOL].count + filter->names[FILTER_MODULE].count == 0)
+        return;
+    slice_reset_memos(slice);
+    mark_stacks(filter, slice);
+    uint32_t kept = 0;
+    EACH_SAMPLE (sample, slice)
+        if (slice_memo(slice, CHUNK_STACKS)[sample->stack])
+            chunk_samples(slice->chunk)[kept++] = *sample;
+    slice->chunk->tables[CHUNK_SAMPLES].count = kept;
 }

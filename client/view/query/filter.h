@@ -66,5 +66,7 @@ bool filter_has_stream(const struct filter *filter, const struct chunk_stream *s
 // Whether it leaves out anything but whole streams.
 bool filter_is_narrow(const struct filter *filter);
 
-// Removes the slice's other samples. Uses its memos.
-void filter_apply(const struct filter *filter, struct slice *slice);
+// Remove the slice's other samples: by time, CPU and thread, and then, once their frames have all
+// the names that they will get, by stack. The second uses the slice's memos.
+void filter_samples(const struct filter *filter, struct slice *slice);
+void filter_stacks(const struct filter *filter, struct slice *slice);

@@ -83,7 +83,7 @@ struct merge merge_start(struct query *query, const struct filter *filter) {
     }
     bool by_host = open_bytes > MAX_OPEN_RAW_BYTES;
     if (by_host)
-        warn("too many hosts to interleave, so samples are in time order host by host");
+        complain("too many hosts to interleave, so samples are in time order host by host");
     return (struct merge){
         .query = query, .filter = filter, .heap = TABLE_OF(struct lane), .by_host = by_host};
 }

@@ -70,8 +70,8 @@ static void choose_named_events(struct query *query, struct filter *filter,
     CLEANUP(buffer_release) struct buffer list = {0};
     for (uint32_t i = 0; i < others.count; i++)
         buffer_printf(&list, "%s%s", i > 0 ? ", " : "", strings_get(&others, i));
-    fail(EXIT_FAILURE, "no event '%s' was recorded. There is: %s",
-         filter->names[FILTER_EVENT].values[0], others.count > 0 ? buffer_text(&list) : "none");
+    die(EXIT_FAILURE, "no event '%s' was recorded. There is: %s",
+        filter->names[FILTER_EVENT].values[0], others.count > 0 ? buffer_text(&list) : "none");
 }
 
 void query_choose_events(struct query *query, struct filter *filter, bool one_event,
@@ -179,9 +179,13 @@ bool query_load(struct query *query, const struct filter *filter, struct piece *
     slice->window = query_window(query, filter);
     table_clear(&slice->locations);
     keep_own_samples(query, piece, chunk);
+    filter_samples(filter, slice);
+    if (chunk_count(chunk, CHUNK_SAMPLES) == 0)
+        return false;
     apply_late_names(query, slice);
-    debug_files_apply(query->debug, slice);
-    filter_apply(filter, slice);
+    debug_files_apply(query->debug, slice,
+                      chunk_count(chunk, CHUNK_SAMPLES) < piece->block.samples);
+    filter_stacks(filter, slice);
     slice_reset_memos(slice);
     return chunk_count(chunk, CHUNK_SAMPLES) > 0;
 }

@@ -64,9 +64,10 @@ void debug_files_free(struct debug_files *files) {
         free(build->path);
     }
     if (missing > 0)
-        warn("no debug information with the recorded build id for %s%s. Give --debug-dir, or set "
-             "DEBUGINFOD_URLS",
-             buffer_text(&list), missing > MISSING_SHOWN ? " and others" : "");
+        complain(
+            "no debug information with the recorded build id for %s%s. Give --debug-dir, or set "
+            "DEBUGINFOD_URLS",
+            buffer_text(&list), missing > MISSING_SHOWN ? " and others" : "");
     locator_release(&files->locator);
     strings_release(&files->build_ids);
     strings_release(&files->strings);
@@ -142,8 +143,7 @@ static void expand_stacks(struct chunk *chunk, const struct expansion *expansion
     uint32_t count = chunk_count(chunk, CHUNK_STACKS);
     CLEANUP(table_release) struct table old = chunk->tables[CHUNK_STACKS];
     CLEANUP(freep)
-    uint32_t *numbers = NEW_ARRAY(uint32_t, count),
-             *depths = NEW_ARRAY(uint32_t, count);
+    uint32_t *numbers = NEW_ARRAY(uint32_t, count), *depths = NEW_ARRAY(uint32_t, count);
     struct table *stacks = &chunk->tables[CHUNK_STACKS];
     *stacks = TABLE_OF(struct chunk_stack);
     must(table_extend(stacks, 1));
@@ -181,7 +181,18 @@ static void apply_answer(struct debug_files *files, struct slice *slice, uint32_
     }
 }
 
-void debug_files_apply(struct debug_files *files, struct slice *slice) {
+static bool *find_used_frames(const struct slice *slice) {
+    const struct chunk_stack *stacks = chunk_stacks(slice->chunk);
+    bool *used = NEW_ARRAY(bool, chunk_count(slice->chunk, CHUNK_FRAMES));
+    CLEANUP(freep) bool *seen = NEW_ARRAY(bool, chunk_count(slice->chunk, CHUNK_STACKS));
+    EACH_SAMPLE (sample, slice)
+        for (uint32_t stack = sample->stack; !seen[stack]; stack = stacks[stack].parent)
+            seen[stack] = used[stacks[stack].frame] = true;
+    return used;
+}
+
+void debug_files_apply(struct debug_files *files, struct slice *slice, bool thinned) {
+    CLEANUP(freep) bool *used = thinned ? find_used_frames(slice) : NULL;
     struct chunk *chunk = slice->chunk;
     bool every_frame = wants_dwarf(files);
     uint32_t count = chunk_count(chunk, CHUNK_FRAMES), module = 0;
@@ -191,7 +202,7 @@ void debug_files_apply(struct debug_files *files, struct slice *slice) {
     int build = -ENOENT;
     for (uint32_t i = 1; i < count; i++) {
         struct chunk_frame frame = chunk_frames(chunk)[i];
-        if (frame.name && !every_frame)
+        if ((frame.name && !every_frame) || (used && !used[i]))
             continue;
         if (frame.module != module) {
             module = frame.module;

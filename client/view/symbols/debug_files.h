@@ -16,8 +16,8 @@ struct debug_files *debug_files_new(struct debug_wishes wishes);
 void debug_files_free(struct debug_files *files);
 
 // Names the frames that have no name, fills in the slice's locations, and adds inlined calls to its
-// stacks.
-void debug_files_apply(struct debug_files *files, struct slice *slice);
+// stacks. If it is THINNED, no file is sought for frames that its samples no longer use.
+void debug_files_apply(struct debug_files *files, struct slice *slice, bool thinned);
 
 // Appends the instruction at a frame's offset, as its bytes and, on x86 and Arm, in assembly. False
 // if its binary is not here.

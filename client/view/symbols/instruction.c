@@ -12,7 +12,7 @@ static void *load(const char *function) {
     static void *library;
     library = library ?: dlopen(LIBRARY(CS_API_MAJOR), RTLD_NOW);
     if (!library)
-        fail(EXIT_FAILURE, "--insn needs the capstone library: %s", dlerror());
+        die(EXIT_FAILURE, "--insn needs the capstone library: %s", dlerror());
     return dlsym(library, function);
 }
 

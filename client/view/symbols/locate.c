@@ -17,7 +17,7 @@
 struct locator locator_make(const struct name_list *folders) {
     for (uint32_t i = 0; i < folders->count; i++)
         if (access(folders->values[i], R_OK) < 0)
-            fail(EXIT_FAILURE, "--debug-dir %s: %m", folders->values[i]);
+            die(EXIT_FAILURE, "--debug-dir %s: %m", folders->values[i]);
     return (struct locator){.folders = folders, .may_download = *(getenv("DEBUGINFOD_URLS") ?: "")};
 }
 
@@ -97,8 +97,8 @@ static bool connect_debuginfod(struct locator *locator) {
         locator->client = locator->debuginfod ? DEBUGINFOD(locator, debuginfod_begin)() : NULL;
         locator->may_download = locator->client;
         if (!locator->client)
-            warn("DEBUGINFOD_URLS is set, but libdebuginfod can't be loaded. Install "
-                 "libdebuginfod1");
+            complain("DEBUGINFOD_URLS is set, but libdebuginfod can't be loaded. Install "
+                     "libdebuginfod1");
     }
     return locator->may_download;
 }
@@ -117,7 +117,7 @@ static void try_download(struct locator *locator, struct found_file *file, const
     } else if (fd != -ENOENT) {
         // A server that is down must not cost its timeout for each module.
         progress_clear();
-        warn("debuginfod: %s. Going on without it", strerror(-fd));
+        complain("debuginfod: %s. Going on without it", strerror(-fd));
         locator->may_download = false;
     }
 }
