@@ -60,7 +60,8 @@ def test_from_the_timeline_to_a_row_its_samples_and_their_context(terminal, tmp_
     terminal.press("BSpace BSpace s", "Report of", "SHARE", "PROCESS")
     terminal.press("Escape", "Selected: 08:00:40.990")
     terminal.press("Down Down Enter", "Waits in 08:00:20.000", "0  __x64_sys_flock_[k]")
-    terminal.press("BSpace Right Space Right Right +", "stretching", "08:00:20.000..08:00:21.875", "08:00:13")
+    terminal.press("BSpace Right Space Right Right +", "stretching",
+                   "08:00:20.000..08:00:21.875", "08:00:13")
     terminal.press("Enter Enter q", "status 0")
 
 

@@ -116,8 +116,8 @@ def test_absurd_values_crash_no_command(tmp_path, seed):
                  start_ns=number(), end_ns=number(), cpus=number(), events=choose([[3], "x"]))
     for command in TEXT_COMMANDS + FILE_COMMANDS:
         done = run(PROFVIEW, *command.split(), "-o", tmp_path / "out", file, status=None)
-        assert done.returncode in (0, 1) and not re.search("runtime error|Sanitizer", done.stderr), (
-            command, done.stderr)
+        assert done.returncode in (0, 1), (command, done.stderr)
+        assert not re.search("runtime error|Sanitizer", done.stderr), command
 
 
 @pytest.mark.parametrize("command", TEXT_COMMANDS)

@@ -58,7 +58,9 @@ def test_a_debug_file_alone_gives_names_inlined_calls_and_lines(recorded, name):
     rows = view_json("--sort", "srcline", *chosen)["rows"]
     assert f"{WORKLOADS}/view_incident.c:{HOT_LINE}" in [row["srcline"] for row in rows[:2]]
     samples = view_lines("script", "--inline", "--srcline", "--symbol", "inlined_step", *chosen)
-    lines = [SOURCE[int(place.split(":")[-1]) - 1].strip() for place in samples[0]["srclines"][-4:-1]]
+    last = samples[0]["stack"].index("inlined_step")
+    lines = [SOURCE[int(place.split(":")[-1]) - 1].strip()
+             for place in samples[0]["srclines"][last - 3:last]]
     assert lines == ["rebuild_cache();", "burn(500);", "inlined_step(i);"]
 
 

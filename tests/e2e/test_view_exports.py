@@ -76,8 +76,10 @@ def test_perf_reads_every_stack_without_the_binaries(file):
 
 
 def test_perf_and_pprof_take_other_events_and_waits(stalled, tmp_path):
-    assert re.search(r"300ms .* flock_\[k\]", pprof("-top", export(stalled, "pprof", "-e", "waits")))
-    faults = write(tmp_path / "g", stream([sample(1, WEB, "f", value=7)], EVENT, "faults", untimed=1))
+    off_cpu = export(stalled, "pprof", "--event", "waits")
+    assert re.search(r"300ms .* flock_\[k\]", pprof("-top", off_cpu))
+    faults = write(tmp_path / "g",
+                   stream([sample(1, WEB, "f", value=7)], EVENT, "faults", untimed=1))
     assert run("perf", "script", "-i", export(faults, "perf")).stdout.split()[:5] == [
         "web", "100", "[000]", "7", "faults:"]
 

@@ -106,9 +106,10 @@ def test_waits_are_grouped_with_stalls_first_and_routine_last(tmp_path):
 
 
 def test_an_ongoing_wait_counts_once_as_its_last_record(tmp_path):
-    records = [wait(2000, 1000, WEB, "f", flags=ONGOING), wait(3000, 2000.4, WEB, "f", flags=ONGOING),
-               wait(4000, 2999.8, WEB, "f")]
-    files = [write(tmp_path / str(i), stream([each], WAITS, id=i)) for i, each in enumerate(records)]
+    records = [wait(2000, 1000, WEB, "f", flags=ONGOING),
+               wait(3000, 2000.4, WEB, "f", flags=ONGOING), wait(4000, 2999.8, WEB, "f")]
+    files = [write(tmp_path / str(i), stream([each], WAITS, id=i))
+             for i, each in enumerate(records)]
     assert [each["duration_ns"] // MS for each in view_lines("waits", *files[:2])] == [2000]
     assert [each["ongoing"] for each in view_lines("waits", *files)] == [False]
     elsewhere = write(tmp_path / "other", stream(records[:1], WAITS), host="web2")

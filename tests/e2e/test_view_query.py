@@ -154,8 +154,8 @@ def test_samples_are_drawn_from_the_row_and_repeat_with_a_seed(known):
 
 
 def test_context_is_a_samples_thread_cpu_or_machine(tmp_path):
-    file = write(tmp_path / "f", stream(
-        steady(WEB, "f", 0, 500) + steady(WORKER, "g", 500, 1000) + steady(DB, "h", 5, 1000, cpu=1)))
+    file = write(tmp_path / "f", stream(steady(WEB, "f", 0, 500) + steady(WORKER, "g", 500, 1000)
+                                        + steady(DB, "h", 5, 1000, cpu=1)))
 
     def context(scope):
         return Counter(each["comm"] for each in view_lines(
