@@ -6,6 +6,7 @@
 // entry.
 #define ENTRY_CODE_BYTES 64
 #define MAX_PROLOGUE_BYTES 256
+#define MAX_NAMELESS_FUNCTION_BYTES (16 * KIB)
 
 struct query {
     const struct image *image;
@@ -28,13 +29,13 @@ static bool returns_to_sigreturn(const struct query *query) {
            memcmp(code, expected->bytes, expected->size) == 0;
 }
 
+// Looks at the start of the function, or without a symbol at the code before the address.
 static bool has_set_frame_pointer(const struct query *query) {
     const struct arch *arch = query->image->arch;
-    uint8_t code[MAX_PROLOGUE_BYTES], next;
-    if (!query->symbol)
-        return false;
-    uint64_t behind = query->address - query->symbol->start;
-    size_t size = (size_t)MIN(behind, sizeof code);
+    uint8_t code[MAX_NAMELESS_FUNCTION_BYTES], next;
+    uint64_t behind = query->symbol ? query->address - query->symbol->start
+                                    : MIN(query->offset - query->segment->offset, sizeof code);
+    size_t size = (size_t)MIN(behind, query->symbol ? MAX_PROLOGUE_BYTES : sizeof code);
     if (!read_code(query, query->offset - behind, code, size))
         return false;
     // At x86's `ret` the caller's frame pointer is back already.
@@ -69,13 +70,13 @@ static int find_in_code(const struct query *query, struct rule *rule) {
     int r = arch == &arch_x86_64
                 ? infer_x86_64_rule(&code, query->offset + query->is_call, query->is_call, rule)
                 : -ENOENT;
-    if (r == -ENOMEM || !has_set_frame_pointer(query))
-        return r;
     const struct step *slot = r == 0 ? rule_find_slot(rule, arch->fp) : NULL;
-    if (r < 0)
-        *rule = rule_frame_pointer(arch);
-    else if (slot && slot->operand == -2 * arch->word_bytes)
+    if (slot && query->is_call && slot->operand == -2 * arch->word_bytes &&
+        has_set_frame_pointer(query))
         rule->flags |= RULE_FRAME_RECORD;
+    if (r != -ENOENT || !symbol || !has_set_frame_pointer(query))
+        return r;
+    *rule = rule_frame_pointer(arch);
     return 0;
 }
 

@@ -199,11 +199,15 @@ static bool make_rule(const struct path *path, struct rule *result) {
         if (!(arch_x86_64.callee_saved & ARCH_BIT(number)) ||
             is_same(value, (struct value){SUM, number, 0}))
             continue;
-        bool is_saved = value.kind == LOADED && value.base == slot.base && value.offset < cfa &&
-                        value.offset > cfa - INT32_MAX;
-        rule.steps[rule.step_count++] =
-            is_saved ? (struct step){(uint16_t)number, STEP_AT_CFA, (int32_t)(value.offset - cfa)}
-                     : (struct step){(uint16_t)number, STEP_REGISTER, ARCH_REGISTERS};
+        struct step step = {(uint16_t)number, STEP_REGISTER, ARCH_REGISTERS}; // Unknown.
+        bool is_loaded = value.kind == LOADED && llabs(value.offset) < INT32_MAX / 2;
+        if (is_loaded && value.base == slot.base)
+            step = (struct step){step.target, STEP_AT_CFA, (int32_t)(value.offset - cfa)};
+        else if (is_loaded && value.base == RBP)
+            step = (struct step){step.target, STEP_AT_FP, (int32_t)value.offset};
+        else if (number == RBP)
+            return false;
+        rule.steps[rule.step_count++] = step;
     }
     *result = rule;
     return true;

@@ -10,6 +10,7 @@
 
 enum step_kind {
     STEP_AT_CFA,        // Saved at CFA + operand.
+    STEP_AT_FP,         // Saved at fp + operand.
     STEP_CFA_PLUS,      // Is CFA + operand.
     STEP_REGISTER,      // Held in register `operand`.
     STEP_AT_EXPRESSION, // Saved where expression `operand` says.

@@ -40,7 +40,11 @@ static int find_cfa(const struct walk *walk, const struct rule *rule, uint64_t *
 static int recover(struct walk *walk, const struct rule *rule, struct step step, uint64_t cfa,
                    uint64_t *value) {
     uint64_t address = cfa + (uint64_t)(int64_t)step.operand;
-    if (step.kind != STEP_AT_CFA) {
+    if (step.kind == STEP_AT_FP) {
+        if (!registers_get(&walk->registers, walk->arch->fp, &address))
+            return -EINVAL;
+        address += (uint64_t)(int64_t)step.operand;
+    } else if (step.kind != STEP_AT_CFA) {
         if (step.kind == STEP_CFA_PLUS) {
             *value = address;
             return 0;
@@ -145,15 +149,16 @@ static size_t find_junction(const struct walk *walk) {
 static enum truncation follow_chain(struct walk *walk, const struct rule *rule) {
     enum truncation ending =
         rule->flags & RULE_GUESS ? TRUNCATION_NO_TABLES : TRUNCATION_STACK_COPY;
-    size_t first = find_junction(walk);
     walk->is_call = walk->guessed = true;
-    for (size_t i = first; i < walk->sample->chain_length && (rule->flags & RULE_FRAME_RECORD);
-         i++) {
+    // The junction itself proves that its frame has a record. Those after it need their rules.
+    for (size_t i = find_junction(walk); i < walk->sample->chain_length; i++) {
         walk->registers.pc = walk->sample->chain[i] & walk->arch->code_mask;
         rule = visit(walk, &ending);
         if (!rule)
             return ending;
         ending = TRUNCATION_STACK_COPY;
+        if (!(rule->flags & RULE_FRAME_RECORD))
+            break;
     }
     return ending;
 }
