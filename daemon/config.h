@@ -14,6 +14,9 @@ struct recorder_config {
     uint64_t frequency;
     uint64_t ring_bytes; // 0: from the rate.
     uint64_t stack_bytes;
+    uint64_t waits;
+    uint64_t wait_threshold_ns;
+    uint64_t switch_events;
     size_t event_count;
     struct event events[CONFIG_MAX_EVENTS];
 };

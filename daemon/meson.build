@@ -1,5 +1,8 @@
+subdir('waits')
+
 daemon_dependencies = [
   recording,
+  libbpf,
   dependency('inih'),
   dependency('libcap'),
   dependency('libseccomp'),
@@ -49,7 +52,9 @@ daemon = declare_dependency(
       'resolver/resolver.c',
       'resolver/sandbox.c',
       'snapshots.c',
+      'vitals/vitals.c',
     ),
+    waits_sources,
     dependencies: daemon_dependencies),
   dependencies: daemon_dependencies)
 

@@ -36,6 +36,17 @@ static void show_event(json_object *event) {
            units_size(number(event, "ring_bytes")).text);
 }
 
+static void show_waits(json_object *waits) {
+    if (json_get_bool(waits, "enabled")) {
+        printf("   Waits: %s or longer, %" PRIu64 " left out\n",
+               units_duration(number(waits, "threshold_ns")).text, number(waits, "left_out"));
+        return;
+    }
+    fputs("   Waits: off: ", stdout);
+    text_print(stdout, json_get_text(waits, "why"));
+    putchar('\n');
+}
+
 void show_status(json_object *reply) {
     json_object *events = json_get(reply, "events", json_type_array);
     json_object *last = json_get(reply, "last_snapshot", json_type_object);
@@ -43,6 +54,7 @@ void show_status(json_object *reply) {
            json_get_bool(reply, "recording") ? "recording" : "NOT recording", number(reply, "pid"));
     for (size_t i = 0; i < json_length(events); i++)
         show_event(json_object_array_get_idx(events, i));
+    show_waits(json_get(reply, "waits", json_type_object));
     printf(" History: %s of %s, %" PRIu64 " samples, %s of %s\n",
            units_duration(number(reply, "history_ns")).text,
            units_duration(number(reply, "history_limit_ns")).text, number(reply, "samples"),

@@ -22,6 +22,7 @@ static const struct {
     {"__do_softirq", LANDMARK_SOFTIRQ},          {"handle_softirqs", LANDMARK_SOFTIRQ},
     {"do_exit", LANDMARK_NO_USER_STACK},         {"do_task_dead", LANDMARK_NO_USER_STACK},
     {"load_elf_binary", LANDMARK_NO_USER_STACK}, {"begin_new_exec", LANDMARK_NO_USER_STACK},
+    {"__schedule", LANDMARK_SCHEDULER},
 };
 
 struct kernel {

@@ -33,6 +33,7 @@ bool kernel_is_core_text(const struct kernel *kernel, uint64_t address);
 enum kernel_landmark {
     LANDMARK_SOFTIRQ,       // Real work, even in the idle task.
     LANDMARK_NO_USER_STACK, // The task is exiting, or its old program is gone.
+    LANDMARK_SCHEDULER,     // What lies further in is the same for every wait.
 };
 
 bool kernel_chain_passes(const struct kernel *kernel, enum kernel_landmark landmark,

@@ -2,6 +2,7 @@
 
 #include "daemon/log.h"
 #include "daemon/recorder/space.h"
+#include "daemon/waits/entry.h"
 
 #define MAX_ENTRIES 1024
 #define MAX_ATTEMPTS 4
@@ -75,6 +76,10 @@ void batch_add(struct batch *batch, const struct queued_sample *sample) {
     struct batch_entry *entry = table_row(&batch->entries, (uint32_t)row);
     *entry = (struct batch_entry){.sample = sample, .thread_row = (uint32_t)thread_row};
     choose_user_stack(batch, entry, thread ? thread->process : NULL);
+    entry->value = sample->period;
+    entry->flags = sample->flags;
+    if (sample->source->event.kind == STREAM_WAITS)
+        wait_complete_entry(batch, entry);
 }
 
 static void put_entry(struct buffer *commands, const struct batch_entry *entry) {

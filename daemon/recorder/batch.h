@@ -16,6 +16,10 @@ struct batch_entry {
     uint32_t first_frame; // In batch->frames, innermost first.
     uint32_t frame_count;
     enum truncation truncation;
+    uint64_t value; // These three are as in struct chunk_sample.
+    uint32_t flags;
+    uint32_t peer_row;
+    uint16_t hidden_kernel_frames; // The innermost.
 };
 
 // A user frame as the resolver defined it, and its row in the chunk that last needed it.

@@ -139,7 +139,7 @@ static uint32_t put_stack(struct writer *writer, struct batch *batch,
         stack = push(
             writer, stack,
             put_user_frame(writer, table_row(&batch->definitions, frames[entry->first_frame + i])));
-    for (uint32_t i = entry->sample->kernel_depth; i-- > 0;)
+    for (uint32_t i = entry->sample->kernel_depth; i-- > entry->hidden_kernel_frames;)
         stack = push(writer, stack, put_kernel_frame(writer, batch, chain[i] - (i > 0)));
     return stack;
 }
@@ -161,11 +161,13 @@ void batch_store(struct batch *batch, const struct batch_entry *entry) {
     struct chunk_sample row = {
         .time_ns =
             sample->time_ns - (source->event.untimed ? sample->time_ns % UNTIMED_GRAIN_NS : 0),
-        .value = sample->period,
+        .value = entry->value,
         .cpu = sample->cpu,
         .thread = entry->thread_row,
         .stack = put_stack(&writer, batch, entry),
         .fields = source->tracepoint ? put_fields(&writer, batch, sample) : 0,
+        .peer = entry->peer_row,
+        .flags = entry->flags,
     };
     if (writer.failed || table_append(&writer.chunk->tables[CHUNK_SAMPLES], &row) < 0)
         source->unstored++;

@@ -73,6 +73,7 @@ void capture_fill(struct capture *capture, const struct harvest *harvest,
     json_set_int(&header, "end_ns", (int64_t)end_ns + offset_ns);
     json_set_int(&header, "pause_us", (int64_t)howmany(capture->pause_ns, NS_PER_US));
     json_set(&header, "events", events);
+    json_set(&header, "waits", waits_describe(&harvest->waits));
     capture->header = header;
     // A chunk that is cut at the age limit would be a new block every time.
     since_ns = capture->peeked ? 0 : since_ns;

@@ -3,6 +3,7 @@
 #include "core/process/cpus.h"
 #include "daemon/log.h"
 #include "daemon/recorder/capture.h"
+#include "daemon/waits/survey.h"
 
 #include <sys/epoll.h>
 
@@ -12,6 +13,10 @@
 // An event that the recorder itself causes must not keep it spinning.
 #define SHORTEST_INTERVAL_NS NS_PER_MS
 #define CPU_CHECK_INTERVAL_NS NS_PER_SEC
+// Vital signs are due every second. They are read a little early if that saves a wake-up, and a
+// snapshot gets the part of a second that has passed, if it is enough to measure.
+#define VITALS_EARLY_NS (950 * NS_PER_MS)
+#define VITALS_SHORTEST_NS (250 * NS_PER_MS)
 
 struct harvest_cpu {
     bool is_open;
@@ -28,6 +33,8 @@ static void close_cpu(struct harvest *harvest, int cpu) {
 void harvest_free(struct harvest *harvest) {
     if (!harvest)
         return;
+    waits_release(&harvest->waits);
+    vitals_free(harvest->vitals);
     for (size_t i = 0; i < harvest->source_count; i++)
         source_free(harvest->sources[i]);
     mailbox_release(&harvest->mailbox);
@@ -44,15 +51,25 @@ static int watch(struct harvest *harvest, int fd, struct error *error) {
     return 0;
 }
 
+static int open_ring(struct harvest *harvest, struct source *source, int cpu, struct error *error) {
+    int r = source_open_cpu(source, cpu, error);
+    if (r == 0 && source_ring_ns(source) == UINT64_MAX)
+        r = watch(harvest, source->cpus[cpu].ring.fd, error);
+    if (r == 0 && source == harvest->waits.source)
+        r = waits_connect(&harvest->waits, cpu, error);
+    if (r < 0)
+        source_close_cpu(source, cpu);
+    return r;
+}
+
 static int open_cpu(struct harvest *harvest, int cpu, struct error *error) {
     int r = sideband_open_cpu(harvest->links.sideband, cpu, error);
     for (size_t i = 0; i < harvest->source_count && r == 0; i++) {
         struct source *source = harvest->sources[i];
-        r = source_open_cpu(source, cpu, error);
-        if (r == 0 && source_ring_ns(source) == UINT64_MAX)
-            r = watch(harvest, source->cpus[cpu].ring.fd, error);
+        r = open_ring(harvest, source, cpu, error);
         // On a hybrid processor, a PMU serves only some of the CPUs.
-        if (r == -ENOENT && source->event.type != PERF_TYPE_SOFTWARE)
+        if ((r == -ENOENT && source->event.type != PERF_TYPE_SOFTWARE) ||
+            source == harvest->waits.source)
             r = 0;
     }
     harvest->cpus[cpu] = (struct harvest_cpu){.is_open = true, .alive_ns = now_ns()};
@@ -96,6 +113,36 @@ static int open_all(struct harvest *harvest, const struct cpu_list *online, stru
     return 0;
 }
 
+static int add_sources(struct harvest *harvest, const struct recorder_config *config,
+                       const struct source_settings *settings, struct error *error) {
+    static const struct event switches = {"switches",         STREAM_SWITCHES,
+                                          PERF_TYPE_SOFTWARE, .config = {PERF_COUNT_SW_DUMMY},
+                                          .period = 1,        .call_graph = CALL_GRAPH_NO};
+    int r = 0;
+    for (size_t i = 0; i < config->event_count + config->switch_events && r == 0; i++)
+        r = source_new(i < config->event_count ? &config->events[i] : &switches, settings,
+                       &harvest->sources[harvest->source_count++], error);
+    return r;
+}
+
+// Last, and allowed to fail, so that waits never cost the other sources their rings.
+static void add_waits(struct harvest *harvest, const struct recorder_config *config,
+                      const struct source_settings *settings) {
+    struct error error;
+    struct source *source = waits_open(&harvest->waits, config, *settings);
+    if (!source)
+        return;
+    int r = watch(harvest, probe_storm_fd(harvest->waits.probe), &error);
+    for (int cpu = 0; cpu < harvest->cpu_limit && (r == 0 || r == -ENODEV); cpu++)
+        r = harvest->cpus[cpu].is_open ? open_ring(harvest, source, cpu, &error) : 0;
+    if (r == 0 || r == -ENODEV) {
+        harvest->sources[harvest->source_count++] = source;
+    } else {
+        waits_give_up(&harvest->waits, &error);
+        source_free(source);
+    }
+}
+
 int harvest_new(const struct recorder_config *config, struct harvest_links links,
                 struct harvest **result, struct error *error) {
     struct cpu_list online;
@@ -106,6 +153,7 @@ int harvest_new(const struct recorder_config *config, struct harvest_links links
     if (!harvest)
         return error_set(error, -ENOMEM, "out of memory");
     harvest->links = links;
+    harvest->waits = WAITS_OFF;
     harvest->reader.writer = ROUND_WRITER(links.arena);
     harvest->cpu_limit = sideband_cpu_limit(links.sideband);
     harvest->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
@@ -121,13 +169,14 @@ int harvest_new(const struct recorder_config *config, struct harvest_links links
         .online_cpus = online.count,
         .cpu_limit = harvest->cpu_limit,
     };
-    for (size_t i = 0; i < config->event_count && r == 0; i++)
-        r = source_new(&config->events[i], &settings, &harvest->sources[harvest->source_count++],
-                       error);
-    r = r ?: open_all(harvest, &online, error);
-    if (r == 0)
-        *result = TAKE(harvest);
-    return r;
+    r = add_sources(harvest, config, &settings, error) ?: open_all(harvest, &online, error);
+    if (r < 0)
+        return r;
+    add_waits(harvest, config, &settings);
+    if (!(harvest->vitals = vitals_new(links.proc_fd, now_ns())))
+        return error_set(error, -ENOMEM, "out of memory");
+    *result = TAKE(harvest);
+    return 0;
 }
 
 static void read_rings(struct harvest *harvest, struct round *round) {
@@ -150,6 +199,10 @@ static void read_rings(struct harvest *harvest, struct round *round) {
 static void deliver(struct harvest *harvest, struct round *round, bool with_all_losses) {
     for (size_t i = 0; i < harvest->source_count; i++)
         source_report_losses(harvest->sources[i], round, with_all_losses);
+    waits_tend(&harvest->waits, round, sideband_opener(harvest->links.sideband), with_all_losses);
+    if (round->horizon_ns - vitals_time_ns(harvest->vitals) >=
+        (round->capture ? VITALS_SHORTEST_NS : VITALS_EARLY_NS))
+        round->vitals = vitals_read(harvest->vitals, round->horizon_ns);
     round->harvest = harvest;
     harvest->round_ns = round->horizon_ns;
     harvest->links.deliver(harvest->links.context, round);
@@ -203,6 +256,8 @@ static void make_round(struct harvest *harvest) {
 static void drain(struct task *task) {
     struct round *round = CONTAINER_OF(task, struct round, task);
     struct harvest *harvest = round->harvest;
+    // Before the rings, so that a wait that ends meanwhile is in one of the two.
+    round->survey = survey_take(&harvest->waits, sideband_opener(harvest->links.sideband));
     read_rings(harvest, round);
     for (size_t i = 0; i < harvest->source_count; i++) {
         for (int cpu = 0; cpu < harvest->cpu_limit; cpu++) {
@@ -242,6 +297,7 @@ static void *run(void *argument) {
             usleep((useconds_t)((SHORTEST_INTERVAL_NS - since_ns) / NS_PER_US));
         due_ns = now_ns() + harvest->interval_ns;
         make_round(harvest);
+        due_ns = MIN(due_ns, vitals_time_ns(harvest->vitals) + NS_PER_SEC);
         sideband_check_opener(harvest->links.sideband);
     }
     return NULL;

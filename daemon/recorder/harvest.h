@@ -5,12 +5,14 @@
 #include "daemon/config.h"
 #include "daemon/recorder/sideband.h"
 #include "daemon/recorder/source.h"
+#include "daemon/waits/waits.h"
 
 #define HARVEST_MAX_SOURCES (CONFIG_MAX_EVENTS + 2)
 
 struct harvest_links {
     struct arena *arena;
     struct sideband *sideband;
+    int proc_fd;
     int nudge_fd; // A timerfd that asks for an early round.
     // Called on the harvest thread. It takes the round.
     void (*deliver)(void *context, struct round *round);
@@ -21,6 +23,7 @@ struct harvest {
     struct harvest_links links;
     struct source *sources[HARVEST_MAX_SOURCES]; // Fixed from harvest_new on.
     size_t source_count;
+    struct waits waits;
     atomic_uint_fast64_t round_ns; // When the last round was made.
 
     struct mailbox mailbox;
@@ -32,6 +35,7 @@ struct harvest {
     uint64_t checked_ns;
     int cpu_limit;
     struct harvest_cpu *cpus;
+    struct vitals *vitals;
     struct source_reader reader;
     struct task task; // For the pipeline, which frees a stopped harvest after its last round.
 };

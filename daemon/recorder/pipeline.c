@@ -1,5 +1,7 @@
 #include "daemon/recorder/pipeline.h"
 
+#include "daemon/waits/survey.h"
+
 #include <malloc.h>
 #include <poll.h>
 
@@ -28,6 +30,7 @@ int pipeline_new(struct history *history, struct sideband *sideband, struct aren
                                        .flush = flush,
                                        &pipeline->batch,
                                        &pipeline->deadline_ns};
+    watch_init(&pipeline->watch, main_mailbox);
     replay_init(&pipeline->replay);
     batch_init(&pipeline->batch, &pipeline->replay, arena);
     int r = mailbox_open(&pipeline->mailbox) ?: pipeline->replay.kernel ? 0 : -ENOMEM;
@@ -70,10 +73,11 @@ static void store_samples(struct pipeline *pipeline, struct round *round) {
             batch_add(&pipeline->batch, sample);
         else
             sample->source->unstored++;
+        if (sample->source->event.kind == STREAM_WAITS)
+            watch_ended(&pipeline->watch, &pipeline->replay, round->arena, sample);
     }
     replay_until(&pipeline->replay, round->horizon_ns);
     batch_flush(&pipeline->batch);
-    batch_fetch_late_names(&pipeline->batch, round->capture);
 }
 
 static void store_losses(struct pipeline *pipeline, const struct round *round) {
@@ -108,6 +112,25 @@ static void publish_figures(struct pipeline *pipeline, uint64_t time_ns) {
     pipeline->figures.round_ns = time_ns;
 }
 
+static void complete_capture(struct pipeline *pipeline, const struct round *round) {
+    CLEANUP(buffer_release) struct buffer ongoing = {0};
+    struct capture *capture = round->capture;
+    const struct waits *waits = &round->harvest->waits;
+    if (waits->probe &&
+        (!round->survey || survey_store(round->survey, waits, round, &pipeline->batch,
+                                        &capture->chunks, &ongoing) < 0))
+        note_loss(pipeline,
+                  &(struct queued_loss){waits->source, "blocked threads could not be listed",
+                                        capture->end_ns, capture->end_ns},
+                  0);
+    batch_fetch_late_names(&pipeline->batch, true);
+    pipeline->deadline_ns = UINT64_MAX;
+    capture_fill(capture, round->harvest, pipeline->history);
+    buffer_put(&capture->chunks, ongoing.data, ongoing.size);
+    capture->status = capture->status ?: buffer_status(&capture->chunks);
+    mailbox_post(pipeline->main_mailbox, &capture->task, capture->done);
+}
+
 static void run_round(struct task *task) {
     struct round *round = CONTAINER_OF(task, struct round, task);
     struct pipeline *pipeline = round->pipeline;
@@ -119,14 +142,18 @@ static void run_round(struct task *task) {
     for (size_t i = 0; i < round->harvest->source_count; i++)
         if (!round->harvest->sources[i]->stream)
             attach_stream(history, round->harvest->sources[i]);
+    if (round->survey)
+        survey_settle(round->survey, &round->harvest->waits,
+                      replay_job_deadline_ns(&pipeline->replay));
     store_samples(pipeline, round);
+    vitals_store(&round->vitals, history);
     store_losses(pipeline, round);
-    struct capture *capture = round->capture;
-    if (capture) {
-        pipeline->deadline_ns = UINT64_MAX;
-        capture_fill(capture, round->harvest, history);
-        mailbox_post(pipeline->main_mailbox, &capture->task, capture->done);
-    }
+    bool has_capture = round->capture;
+    if (has_capture)
+        complete_capture(pipeline, round);
+    else
+        batch_fetch_late_names(&pipeline->batch, false);
+    watch_blocked(&pipeline->watch, &pipeline->replay, round->harvest->waits.probe);
     round_free(round);
 
     history_commit(history, horizon_ns);
@@ -135,7 +162,7 @@ static void run_round(struct task *task) {
     arena_trim(pipeline->batch.arena, horizon_ns);
     publish_figures(pipeline, horizon_ns);
     // Encoding a chunk leaves megabytes of free heap behind.
-    if (capture || history->serials != serials)
+    if (has_capture || history->serials != serials)
         malloc_trim(0);
 }
 
@@ -241,6 +268,7 @@ void pipeline_free(struct pipeline *pipeline) {
         mailbox_post(&pipeline->mailbox, &pipeline->stop_task, stop);
         pthread_join(pipeline->thread, NULL);
     }
+    watch_release(&pipeline->watch);
     batch_release(&pipeline->batch);
     replay_release(&pipeline->replay);
     kernel_free(pipeline->replay.kernel);

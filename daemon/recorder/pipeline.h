@@ -5,6 +5,7 @@
 #include "daemon/recorder/batch.h"
 #include "daemon/recorder/capture.h"
 #include "daemon/recorder/harvest.h"
+#include "daemon/waits/watch.h"
 
 // Published after each round, for any thread to read.
 struct pipeline_figures {
@@ -26,6 +27,7 @@ struct pipeline {
     struct history *history;
     struct replay replay;
     struct batch batch;
+    struct watch watch;
     atomic_uint_fast64_t deadline_ns; // When a waiting snapshot stops waiting for detail.
     struct pipeline_figures figures;
 };

@@ -67,8 +67,8 @@ static int open_history(const struct recorder_config *config, struct recorder_st
 
 static int new_harvest(struct recorder *recorder, const struct recorder_config *config,
                        struct harvest **harvest, struct error *error) {
-    struct harvest_links links = {&recorder->arena, recorder->sideband, recorder->nudge_fd,
-                                  pipeline_post_round, recorder->pipeline};
+    struct harvest_links links = {&recorder->arena,   recorder->sideband,  recorder->proc_fd,
+                                  recorder->nudge_fd, pipeline_post_round, recorder->pipeline};
     return harvest_new(config, links, harvest, error);
 }
 
@@ -183,6 +183,11 @@ int recorder_add_notes(struct recorder *recorder, const struct history_note *not
     return pipeline_post_notes(recorder->pipeline, notes, count);
 }
 
+int recorder_watch_waits(struct recorder *recorder, const uint64_t *lengths_ns, size_t count,
+                         long_wait_handler *on_wait, void *context) {
+    return watch_set(&recorder->pipeline->watch, lengths_ns, count, on_wait, context);
+}
+
 int recorder_store_fd(const struct recorder *recorder) {
     return recorder->pipeline->history->store.fd;
 }
@@ -210,12 +215,14 @@ void recorder_describe(const struct recorder *recorder, json_object **status) {
     const struct pipeline_figures *figures = &recorder->pipeline->figures;
     json_object *events = json_object_new_array();
     for (size_t i = 0; i < recorder->harvest->source_count; i++)
-        json_push(&events, describe_source(recorder->harvest->sources[i]));
+        if (recorder->harvest->sources[i] != recorder->harvest->waits.source)
+            json_push(&events, describe_source(recorder->harvest->sources[i]));
     uint64_t start_ns = figures->start_ns;
     json_set_bool(status, "recording", recorder->harvest->running);
     json_set_text(status, "state",
                   ring_state_name(recorder->harvest->running ? RING_RUNNING : RING_NOT_READY));
     json_set(status, "events", events);
+    json_set(status, "waits", waits_describe_status(&recorder->harvest->waits));
     json_set_int(status, "history_ns",
                  (int64_t)MIN(now_ns() - start_ns, recorder->config.history_ns));
     json_set_int(status, "history_limit_ns", (int64_t)recorder->config.history_ns);

@@ -4,6 +4,7 @@
 
 #include "daemon/config.h"
 #include "daemon/recorder/capture.h"
+#include "daemon/waits/watch.h"
 
 struct recorder;
 
@@ -29,6 +30,11 @@ int recorder_capture(struct recorder *recorder, struct capture *capture);
 void recorder_peek(struct recorder *recorder, struct capture *capture);
 
 int recorder_add_notes(struct recorder *recorder, const struct history_note *notes, size_t count);
+
+// Has ON_WAIT called on the main thread, once for each unusual wait and each of these lengths that
+// it passes, even while it goes on. The lengths are copied, and replace the earlier ones.
+int recorder_watch_waits(struct recorder *recorder, const uint64_t *lengths_ns, size_t count,
+                         long_wait_handler *on_wait, void *context);
 
 // The memfd that holds the history. Borrowed.
 int recorder_store_fd(const struct recorder *recorder);

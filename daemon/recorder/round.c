@@ -1,6 +1,7 @@
 #include "daemon/recorder/round.h"
 
 #include "daemon/recorder/source.h"
+#include "daemon/waits/survey.h"
 
 struct round *round_new(struct arena *arena) {
     struct round *round = malloc(sizeof *round);
@@ -31,6 +32,7 @@ void round_free(struct round *round) {
     table_release(&round->samples);
     table_release(&round->losses);
     table_release(&round->full_blocks);
+    survey_free(round->survey);
     free(round);
 }
 

@@ -4,6 +4,7 @@
 #include "core/base/table.h"
 #include "core/perf/record.h"
 #include "daemon/recorder/arena.h"
+#include "daemon/vitals/vitals.h"
 
 struct source;
 
@@ -24,8 +25,11 @@ struct queued_sample {
     uint16_t stack_bytes;
     uint8_t register_count;
     uint8_t abi;
+    uint8_t flags;      // As in struct chunk_sample.
     bool stack_dropped; // For want of room in the queue.
 };
+
+#define LOSS_ANY_CPU UINT32_MAX
 
 struct queued_loss {
     struct source *source;
@@ -55,6 +59,8 @@ struct round {
     struct table losses;      // struct queued_loss
     struct table full_blocks; // int. No later round uses them.
     struct capture *capture;  // To be completed once the round is stored.
+    struct survey *survey;    // Owned. For that capture.
+    struct vitals_reading vitals;
 };
 
 struct round *round_new(struct arena *arena);

@@ -31,7 +31,7 @@ uint64_t source_rate(const struct source *source) {
 uint64_t source_ring_ns(const struct source *source) {
     if (source->event.kind != STREAM_CPU)
         return UINT64_MAX;
-    size_t usable_bytes = source->ring_bytes - perf_margin_bytes(&source->attributes);
+    size_t usable_bytes = source->ring_bytes - source->margin_bytes;
     return usable_bytes / perf_record_bytes(&source->attributes) *
            MIN(source->event.period, NS_PER_SEC);
 }
@@ -64,7 +64,7 @@ static size_t power_of_two_from(uint64_t size) {
 static int choose_sizes(struct source *source, const struct source_settings *settings,
                         struct error *error) {
     size_t record_bytes = perf_record_bytes(&source->attributes);
-    size_t least = power_of_two_from(perf_margin_bytes(&source->attributes) + 2 * record_bytes);
+    size_t least = power_of_two_from(source->margin_bytes + 2 * record_bytes);
     size_t most = power_of_two_from(settings->budget_bytes / (size_t)settings->online_cpus / 2 + 1);
     size_t second = power_of_two_from((source_rate(source) ?: ASSUMED_RATE) * record_bytes);
     source->ring_bytes =
@@ -83,6 +83,16 @@ static int choose_sizes(struct source *source, const struct source_settings *set
     source->attributes.wakeup_watermark =
         (uint32_t)(source->ring_bytes / (source->event.kind == STREAM_CPU ? 1 : 4));
     return 0;
+}
+
+// A wait or a switch is one occurrence, and stands for no period.
+static void adapt_to_kind(struct source *source) {
+    enum stream_kind kind = source->event.kind;
+    source->margin_bytes = perf_margin_bytes(&source->attributes);
+    source->attributes.sample_type |= kind == STREAM_WAITS ? PERF_SAMPLE_RAW : 0;
+    source->attributes.context_switch = kind == STREAM_SWITCHES;
+    if (kind == STREAM_WAITS || kind == STREAM_SWITCHES)
+        source->event.period = 0;
 }
 
 static int load_tracepoint(struct source *source, struct error *error) {
@@ -114,6 +124,7 @@ int source_new(const struct event *event, const struct source_settings *settings
             (uint32_t)MIN(settings->stack_bytes, EVENT_MAX_STACK_BYTES) / 8 * 8;
     choose_rate(&source->event, settings->frequency);
     source->attributes = perf_sample_attributes(&source->event);
+    adapt_to_kind(source);
     source->layout = perf_layout(&source->attributes);
     int r = choose_sizes(source, settings, error);
     if (r == 0 && *event->tracepoint)
@@ -137,7 +148,7 @@ int source_open_cpu(struct source *source, int cpu, struct error *error) {
     int r = ring_map(&state->ring, take_fd(&fd), source->ring_bytes, true);
     if (r < 0)
         return perf_explain_map(r, source->ring_bytes, error);
-    state->ring.margin_bytes = perf_margin_bytes(&source->attributes);
+    state->ring.margin_bytes = source->margin_bytes;
     state->read_ns = now_ns();
     state->throttled_ns = 0;
     if (source->started_ns != 0 && state->offline_ns == 1)

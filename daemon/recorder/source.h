@@ -34,6 +34,7 @@ struct source {
     struct record_layout layout;
     struct tracepoint *tracepoint;
     size_t ring_bytes;
+    size_t margin_bytes;
     size_t quota_bytes; // Of the queue.
     uint64_t started_ns;
     atomic_size_t queued_bytes;

@@ -64,13 +64,39 @@ void source_report_losses(struct source *source, struct round *round, bool all) 
     }
 }
 
+static bool queue(struct reading *reading, const struct record_sample *sample, size_t depth) {
+    struct source_reader *reader = reading->reader;
+    if (round_add(reader->round, &reader->writer, reading->source, (uint32_t)reading->cpu, sample,
+                  depth) == 0)
+        return true;
+    reading->refused++;
+    reading->refused_end_ns = reading->refused_end_ns ?: sample->time_ns;
+    return false;
+}
+
+// Each switch is two records: one from the task that leaves, and one from the task that comes.
+static void queue_switch(struct reading *reading, uint16_t misc, const struct record_other *record,
+                         size_t depth) {
+    struct round *round = reading->reader->round;
+    const struct record_sample sample = {
+        .pid = record->pid, .tid = record->tid, .time_ns = record->time_ns};
+    if (record->pid != 0 && queue(reading, &sample, depth))
+        round_samples(round)[round->samples.count - 1].flags =
+            (misc & PERF_RECORD_MISC_SWITCH_OUT ? SWITCH_OUT : 0) |
+            (misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT ? SWITCH_PREEMPTED : 0);
+}
+
 static bool visit_other(struct reading *reading, struct perf_event_header header, const void *body,
                         size_t depth) {
     struct record_other record;
     if (record_parse_other(header, body, &record) < 0)
         return false;
-    struct notice notice = {header.type, depth, record.time_ns, record.lost, record.pid == 0};
     reading->newer_overran = false;
+    if (header.type == PERF_RECORD_SWITCH_CPU_WIDE) {
+        queue_switch(reading, header.misc, &record, depth);
+        return true;
+    }
+    struct notice notice = {header.type, depth, record.time_ns, record.lost, record.pid == 0};
     return table_append(&reading->notices, &notice) >= 0;
 }
 
@@ -89,12 +115,7 @@ static bool visit(void *context, struct perf_event_header header, const void *bo
         *(in_kernel ? &sample.kernel_chain : &sample.user_chain) = &sample.ip;
         *(in_kernel ? &sample.kernel_depth : &sample.user_depth) = 1;
     }
-    struct source_reader *reader = reading->reader;
-    if (round_add(reader->round, &reader->writer, reading->source, (uint32_t)reading->cpu, &sample,
-                  depth) < 0) {
-        reading->refused++;
-        reading->refused_end_ns = reading->refused_end_ns ?: sample.time_ns;
-    }
+    queue(reading, &sample, depth);
     return true;
 }
 

@@ -1,0 +1,186 @@
+// Tells routine waits from unusual ones, and decides which to keep.
+//
+// Waits are alike if they share a site and a length. Threads share their habits, so that a pool of
+// thousands costs no more than one thread. Updates race, which at worst miscounts a repeat.
+#pragma once
+
+#include "kernel.h"
+#include "shared.h"
+
+#define SECOND 1000000000ULL
+#define FRESH_REPEATS 16              // So many of a habit are kept, routine or not.
+#define FORGET_AFTER_NS (60 * SECOND) // Plus eight times the length.
+#define MAIN_STACK_BYTES (8 << 20)
+#define PAGE_OFFSET 0xfff // What address-space randomisation leaves alone.
+
+// From linux/futex.h.
+#define FUTEX_COMMAND 0x7f
+#define FUTEX_WAIT 0
+#define FUTEX_LOCK_PI 6
+#define FUTEX_LOCK_PI2 13
+#define LOCKED_WITH_WAITERS 2 // What the mutexes of glibc, Rust and Go wait on.
+
+const volatile struct probe_settings settings SEC(".rodata.settings");
+struct probe_state state SEC(".data.state");
+
+// Token buckets, each as the time at which it will be full again.
+uint64_t stalls_full_ns, fresh_full_ns, repeats_full_ns;
+
+struct habit {
+    uint64_t seen_ns;
+    uint64_t full_ns;
+    uint64_t longest_ns; // In the entry for a site as a whole: of its routine waits.
+    uint64_t count;
+};
+
+struct {
+    __uint(type, MAP_LRU_HASH);
+    __type(key, uint64_t);
+    __type(value, struct habit);
+} habits SEC(".maps");
+
+struct place {
+    uint64_t site;
+    enum wait_kind kind;
+};
+
+static __always_inline uint64_t mix(uint64_t hash, uint64_t word) {
+    hash = (hash ^ word) * 0x9e3779b97f4a7c15;
+    return hash ^ hash >> 29;
+}
+
+static __always_inline uint64_t read_register(struct task_struct *task, uint8_t word) {
+    uint64_t value = 0;
+    bpf_probe_read_kernel(&value, sizeof value, (uint64_t *)bpf_task_pt_regs(task) + word);
+    return value;
+}
+
+static __always_inline enum wait_kind futex_kind(struct task_struct *task) {
+    uint64_t command = read_register(task, settings.registers.futex_operation) & FUTEX_COMMAND;
+    if (command == FUTEX_LOCK_PI || command == FUTEX_LOCK_PI2)
+        return KIND_STALL;
+    if (command != FUTEX_WAIT || read_register(task, settings.registers.futex_timeout) != 0)
+        return KIND_TIMER;
+    return (uint32_t)read_register(task, settings.registers.futex_value) == LOCKED_WITH_WAITERS
+               ? KIND_STALL
+               : KIND_OTHER;
+}
+
+static __always_inline enum wait_kind syscall_kind(struct task_struct *task, uint32_t number) {
+    if ((int32_t)number < 0)
+        return KIND_STALL; // A fault, or a signal that stopped it.
+    if (number >= PROBE_SYSCALLS ||
+        (settings.registers.compat_mode != 0 &&
+         (uint16_t)read_register(task, settings.registers.mode) == settings.registers.compat_mode))
+        return KIND_OTHER;
+    barrier_var(number);
+    enum wait_kind kind = settings.syscall_kinds[number % PROBE_SYSCALLS];
+    return kind == KIND_FUTEX ? futex_kind(task) : kind;
+}
+
+// Without digits, since pools number their threads. It has no branches, which the verifier would
+// have to follow for every byte.
+static __always_inline uint64_t hash_name(const struct task_struct *task) {
+    uint8_t comm[16] = {0};
+    uint64_t hash = 0;
+    bpf_probe_read_kernel_str(comm, sizeof comm, task->comm);
+    for (unsigned i = 0; i < sizeof comm; i++) {
+        int64_t past_digits = '9' - comm[i];
+        barrier_var(past_digits);
+        hash += (uint64_t)(past_digits >> 63) & mix(i, comm[i]);
+    }
+    return hash;
+}
+
+// The depth of the stack stands in for the call path, which would cost a hundred times more.
+static __always_inline struct place find_place(struct task_struct *task, uint32_t wait_state) {
+    uint64_t site = mix(mix(hash_name(task), (uint64_t)task->mm->exe_file->f_inode), wait_state);
+    if (wait_state == PROBE_PREEMPTED) {
+        bool gives_way = task->static_prio > PRIORITY_OF_NICE_0 || task->policy == POLICY_IDLE;
+        return (struct place){site, gives_way ? KIND_OTHER : KIND_STALL};
+    }
+    if (!has_user_side(task))
+        return (struct place){site, KIND_OTHER};
+    uint32_t number = read_register(task, settings.registers.syscall);
+    uint64_t sp = read_register(task, settings.registers.sp), depth = task->mm->start_stack - sp;
+    site = mix(site, depth < MAIN_STACK_BYTES ? depth : sp & PAGE_OFFSET);
+    site = mix(site, (read_register(task, settings.registers.pc) & PAGE_OFFSET) << 32 | number);
+    enum wait_kind kind = wait_state == PROBE_SLEEPING ? syscall_kind(task, number) : KIND_STALL;
+    return (struct place){mix(site, kind), kind};
+}
+
+// The two leading bits of the length: 1, 1.5, 2, 3, 4, 6 and so on.
+static __always_inline uint64_t length_class(uint64_t duration_ns) {
+    uint64_t below = duration_ns >> 2;
+    for (int shift = 1; shift < 64; shift *= 2)
+        below |= below >> shift;
+    return duration_ns & ~below;
+}
+
+static __always_inline struct habit *recall(uint64_t key, uint64_t duration_ns, uint64_t now_ns) {
+    struct habit *habit = bpf_map_lookup_elem(&habits, &key);
+    if (!habit) {
+        bpf_map_update_elem(&habits, &key, &(struct habit){0}, UPDATE_IF_ABSENT);
+        if (!(habit = bpf_map_lookup_elem(&habits, &key)))
+            return NULL;
+    }
+    if (now_ns > habit->seen_ns + FORGET_AFTER_NS + 8 * duration_ns)
+        *habit = (struct habit){0};
+    habit->seen_ns = now_ns;
+    return habit;
+}
+
+static __always_inline bool take_token(uint64_t *full_ns, uint64_t now_ns, uint64_t interval_ns,
+                                       uint64_t burst) {
+    uint64_t from_ns = *full_ns > now_ns ? *full_ns : now_ns;
+    if (from_ns - now_ns >= burst * interval_ns)
+        return false;
+    *full_ns = from_ns + interval_ns;
+    return true;
+}
+
+// Stalls and new habits each have a budget that repeats can't touch, and within it the first of a
+// habit reach deeper than the rest.
+static __always_inline bool admit(struct habit *habit, enum wait_kind kind, uint64_t now_ns) {
+    uint64_t count = habit->count, second = SECOND / settings.scale;
+    uint64_t burst = (count < 2 ? 512 : count < FRESH_REPEATS ? 256 : 128) * settings.scale;
+    if (kind == KIND_STALL)
+        return (count < FRESH_REPEATS || take_token(&habit->full_ns, now_ns, SECOND / 4, 48)) &&
+               take_token(&stalls_full_ns, now_ns, second / 20, burst);
+    if (count < FRESH_REPEATS)
+        return take_token(&fresh_full_ns, now_ns, second / 20, burst);
+    return take_token(&habit->full_ns, now_ns, 60 * SECOND, 8) &&
+           take_token(&repeats_full_ns, now_ns, second, burst);
+}
+
+static __always_inline void omit(enum probe_omission cause) {
+    __sync_fetch_and_add(&state.omitted[cause], 1);
+}
+
+// Learns from a wait that has ended, and returns whether to keep it.
+static __always_inline bool judge(struct place place, uint64_t duration_ns, uint64_t now_ns,
+                                  bool *is_routine) {
+    uint64_t length = place.kind == KIND_WORK ? 0 : length_class(duration_ns);
+    struct habit *habit = recall(mix(place.site, length), duration_ns, now_ns);
+    if (!habit) {
+        omit(OMITTED_FAILED);
+        return false;
+    }
+    uint64_t repeats = place.kind == KIND_WORK ? 1 : place.kind == KIND_TIMER ? 2 : FRESH_REPEATS;
+    *is_routine = place.kind != KIND_STALL && habit->count >= repeats;
+    bool is_kept = admit(habit, place.kind, now_ns);
+    if (!is_kept)
+        omit(*is_routine ? OMITTED_ROUTINE : OMITTED_OVER_BUDGET);
+    if (++habit->count >= repeats && place.kind != KIND_STALL) {
+        struct habit *whole = recall(place.site, duration_ns, now_ns);
+        if (whole && whole->longest_ns < duration_ns)
+            whole->longest_ns = duration_ns;
+    }
+    return is_kept;
+}
+
+// For a wait that goes on: whether those at its site are known to last that long.
+static __always_inline bool is_routine_so_far(struct place place, uint64_t duration_ns) {
+    const struct habit *whole = bpf_map_lookup_elem(&habits, &place.site);
+    return whole && (place.kind == KIND_WORK || duration_ns <= whole->longest_ns / 2 * 3);
+}

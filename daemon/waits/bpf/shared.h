@@ -1,0 +1,90 @@
+// What the BPF programs and the daemon both know. Ids are those of the daemon's pid namespace.
+#pragma once
+
+#include <stdint.h>
+
+#define PROBE_REGISTER_WORDS 33
+#define PROBE_CHAIN_DEPTH 64
+#define PROBE_SYSCALLS 512
+#define PROBE_WANTED_BITS 65536
+
+// The values of the same names in core/format/chunk.h.
+enum {
+    PROBE_SLEEPING = 0,
+    PROBE_UNINTERRUPTIBLE = 1,
+    PROBE_PREEMPTED = 2,
+    PROBE_ROUTINE = 8,
+};
+
+// What a system call says of a wait in it. That decides how soon repeats become routine.
+enum wait_kind {
+    KIND_OTHER, // A read, say: an idle server and a stalled client look the same.
+    KIND_STALL, // Never routine.
+    KIND_TIMER, // Sleeps, polls and conditions.
+    KIND_WORK,  // For a client, a child or a signal, however long that takes.
+    KIND_FUTEX, // Only in the table of system calls: it depends on the arguments.
+};
+
+// Which words of struct pt_regs hold what.
+struct probe_registers {
+    uint8_t words;
+    uint8_t pc;
+    uint8_t sp;
+    uint8_t syscall;
+    uint8_t futex_operation;
+    uint8_t futex_value;
+    uint8_t futex_timeout;
+    uint8_t mode; // That word equals compat_mode in a 32-bit task.
+    uint8_t compat_mode;
+};
+
+// Fixed before loading.
+struct probe_settings {
+    uint64_t threshold_ns;
+    int64_t preempt_count_offset; // From a CPU's run queue. 0 if the count is in the task.
+    uint32_t scale;               // Of the budgets, for large hosts.
+    uint32_t has_doorbell;
+    struct probe_registers registers;
+    uint8_t syscall_kinds[PROBE_SYSCALLS];
+};
+
+enum probe_omission {
+    OMITTED_ROUTINE,
+    OMITTED_OVER_BUDGET,
+    OMITTED_FAILED,
+    OMITTED_CAUSES
+};
+
+// Mapped by the daemon.
+struct probe_state {
+    uint64_t omitted[OMITTED_CAUSES];
+    uint64_t wanted[PROBE_WANTED_BITS / 64]; // A bit for each tid to describe, modulo the size.
+};
+
+// The raw data of an ended wait's sample.
+struct probe_wait {
+    uint64_t start_ns;
+    uint32_t waker_pid; // 0 if not known, or an interrupt.
+    uint32_t waker_tid;
+    uint16_t flags;
+    uint16_t kind;
+} __attribute__((packed, aligned(4)));
+
+// A thread that has been off its CPU for the threshold or more.
+struct probe_blocked {
+    uint64_t start_ns;
+    uint32_t pid;
+    uint32_t tid;
+    uint32_t site; // Equal for threads that wait at the same place in the same program.
+    uint16_t cpu;
+    uint8_t flags;
+    uint8_t kind;
+};
+
+struct probe_details {
+    struct probe_blocked blocked;
+    uint32_t has_registers;
+    int32_t chain_bytes;
+    uint64_t registers[PROBE_REGISTER_WORDS];
+    uint64_t chain[PROBE_CHAIN_DEPTH];
+};

@@ -1,0 +1,314 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+// Finds long waits. docs/waits.md explains the design.
+//
+// Each hook in the scheduler costs about 100 ns a switch even if it is empty, so on x86 only
+// on_switch runs that often. It can't read the stack of the task that it is switching to. So it
+// rings a doorbell, a perf event whose wake-up is an interrupt to this same CPU, which arrives as
+// soon as that task enables interrupts, still inside the scheduler.
+#include "habits.h"
+
+// More wake-ups than this on one CPU, and naming wakers costs over 0.2% of it.
+#define STORM_WAKEUPS 4096
+#define STORM_NS (SECOND / 5)
+
+// The kernel offers its tracing helpers only under a licence that is compatible with its own.
+char licence_name[] SEC("license") = "Dual MIT/GPL";
+
+// Times named `clock` are the scheduler's. The first members are all that a short wait touches.
+struct thread {
+    uint64_t left_clock;
+    uint64_t run_delay_ns;
+    uint32_t state;
+    bool is_pending; // `ended` awaits its stack.
+    struct probe_wait ended;
+    // These hold for the wait that began at their clock.
+    uint64_t waker_clock;
+    uint64_t start_clock;
+    uint64_t start_ns;
+};
+
+struct wakeups {
+    uint64_t count;
+    uint64_t since_ns;
+};
+
+struct {
+    __uint(type, MAP_TASK_STORAGE);
+    __uint(map_flags, MAP_NO_PREALLOC);
+    __type(key, int);
+    __type(value, struct thread);
+} threads SEC(".maps");
+
+struct {
+    __uint(type, MAP_PERF_EVENT_ARRAY);
+    __type(key, int);
+    __type(value, int);
+} rings SEC(".maps"), doorbells SEC(".maps");
+
+struct {
+    __uint(type, MAP_PERCPU_ARRAY);
+    __uint(max_entries, 1);
+    __type(key, int);
+    __type(value, struct wakeups);
+} wakeups SEC(".maps");
+
+struct {
+    __uint(type, MAP_RINGBUF);
+} storms SEC(".maps");
+
+// The daemon's own, as `prepare` found them.
+uint64_t our_program, our_namespace, our_level;
+uint64_t clock_offset_ns; // From the scheduler's clock to CLOCK_MONOTONIC.
+struct probe_details details;
+
+static __always_inline const struct upid *id_at_our_level(const struct task_struct *task) {
+    const char *ids = (const char *)BPF_CORE_READ(task, thread_pid)->numbers;
+    return (const void *)(ids + our_level * bpf_core_type_size(struct upid));
+}
+
+// 0 outside our pid namespace.
+static __always_inline uint32_t id_of(const struct task_struct *task) {
+    const struct upid *id = id_at_our_level(task);
+    if (task->thread_pid->level < our_level || (uint64_t)BPF_CORE_READ(id, ns) != our_namespace)
+        return 0;
+    return BPF_CORE_READ(id, nr);
+}
+
+// A stamp can be missed, and an older one must not be taken for it.
+static __always_inline bool is_stamped(const struct thread *thread,
+                                       const struct task_struct *task) {
+    return thread->left_clock != 0 && thread->left_clock >= task->sched_info.last_arrival;
+}
+
+// A short sleep and then a long time in the run queue is a wait for the CPU.
+static __always_inline uint32_t wait_state(const struct thread *thread,
+                                           const struct task_struct *task, uint64_t clock) {
+    uint64_t queued_clock = task->sched_info.last_queued;
+    int64_t queued_ns = task->sched_info.run_delay - thread->run_delay_ns +
+                        (queued_clock != 0 ? clock - queued_clock : 0);
+    int64_t asleep_ns = clock - thread->left_clock - queued_ns;
+    if (thread->state == STATE_RUNNING ||
+        (asleep_ns < queued_ns && asleep_ns < (int64_t)settings.threshold_ns))
+        return PROBE_PREEMPTED;
+    return (thread->state & (STATE_UNINTERRUPTIBLE | STATE_NO_LOAD)) == STATE_UNINTERRUPTIBLE
+               ? PROBE_UNINTERRUPTIBLE
+               : PROBE_SLEEPING;
+}
+
+// Kernel threads without work, and recorders between their rounds.
+static __always_inline bool is_noise(const struct task_struct *task, uint32_t how) {
+    return how == PROBE_SLEEPING &&
+           (!has_user_side(task) || (uint64_t)task->mm->exe_file->f_inode == our_program);
+}
+
+// The two clocks drift apart, and every record of one wait must give the same start.
+static __always_inline uint64_t start_of(struct thread *thread, uint64_t left_clock) {
+    if (thread->start_clock != left_clock) {
+        thread->start_ns = left_clock + clock_offset_ns;
+        thread->start_clock = left_clock;
+    }
+    return thread->start_ns;
+}
+
+static __noinline void end_wait(void *context, struct task_struct *task, uint64_t clock) {
+    struct thread *thread = bpf_task_storage_get(&threads, task, NULL, 0);
+    if (!thread || !is_stamped(thread, task) ||
+        (int64_t)(clock - thread->left_clock) < (int64_t)settings.threshold_ns)
+        return;
+    uint64_t now_ns = bpf_ktime_get_ns();
+    uint32_t how = wait_state(thread, task, clock);
+    clock_offset_ns = now_ns - clock;
+    if (is_noise(task, how) || id_of(task) == 0)
+        return;
+    struct place place = find_place(task, how);
+    bool is_routine;
+    if (!judge(place, clock - thread->left_clock, now_ns, &is_routine))
+        return;
+    thread->ended.start_ns = start_of(thread, thread->left_clock);
+    thread->ended.flags = how | (is_routine ? PROBE_ROUTINE : 0);
+    thread->ended.kind = place.kind;
+    if (thread->waker_clock != thread->left_clock || how == PROBE_PREEMPTED)
+        thread->ended.waker_pid = thread->ended.waker_tid = 0;
+    if (settings.has_doorbell &&
+        bpf_perf_event_output(context, &doorbells, CURRENT_CPU, &how, sizeof how) < 0)
+        omit(OMITTED_FAILED);
+    else
+        thread->is_pending = true;
+}
+
+SEC("tp_btf/sched_switch")
+int on_switch(uint64_t *arguments) {
+    struct task_struct *previous = (void *)arguments[1], *next = (void *)arguments[2];
+    uint64_t clock = run_queue_of(previous)->clock;
+    struct thread *thread =
+        previous->pid == 0 ? NULL : bpf_task_storage_get(&threads, previous, NULL, STORAGE_CREATE);
+    if (thread) {
+        thread->left_clock = clock;
+        thread->run_delay_ns = previous->sched_info.run_delay;
+        thread->state = (bool)arguments[0] ? STATE_RUNNING : previous->__state;
+        if (thread->is_pending)
+            omit(OMITTED_FAILED);
+        thread->is_pending = false;
+    }
+    if (clock - next->sched_info.last_arrival >= settings.threshold_ns && next->pid != 0)
+        end_wait(arguments, next, clock);
+    return 0;
+}
+
+// The kernel adds the call chain, the registers and the stack.
+static __always_inline int sample_current(void *context) {
+    struct thread *thread = bpf_task_storage_get(&threads, bpf_get_current_task_btf(), NULL, 0);
+    if (!thread || !thread->is_pending)
+        return 0;
+    struct probe_wait ended = thread->ended;
+    thread->is_pending = false;
+    long r = bpf_perf_event_output(context, &rings, CURRENT_CPU, &ended, sizeof ended);
+    if (r < 0 && r != RING_IS_PAUSED)
+        omit(OMITTED_FAILED);
+    return 0;
+}
+
+// One of these three is attached.
+SEC("tp_btf/irq_work_entry")
+int on_doorbell(void *context) {
+    return sample_current(context);
+}
+
+SEC("tp_btf/sched_exit_tp")
+int on_resume(void *context) {
+    return sample_current(context);
+}
+
+SEC("kprobe")
+int on_finish_switch(void *context) {
+    return sample_current(context);
+}
+
+static __always_inline bool is_in_interrupt(const struct task_struct *task) {
+    const void *address;
+    uint32_t count;
+    if (bpf_core_field_exists(task->thread_info.preempt_count))
+        address = &task->thread_info.preempt_count;
+    else if (settings.preempt_count_offset != 0)
+        address = (char *)BPF_CORE_READ(task, se.cfs_rq, rq) + settings.preempt_count_offset;
+    else
+        return true;
+    return bpf_probe_read_kernel(&count, sizeof count, address) < 0 || count & COUNT_IN_INTERRUPT;
+}
+
+// Asks the daemon to detach on_waking for a while.
+static __always_inline void watch_for_storm(void) {
+    struct wakeups *seen = bpf_map_lookup_elem(&wakeups, &(int){0});
+    if (!seen || ++seen->count % STORM_WAKEUPS != 0)
+        return;
+    uint64_t now_ns = bpf_ktime_get_ns();
+    if (now_ns - seen->since_ns < STORM_NS)
+        bpf_ringbuf_output(&storms, &now_ns, sizeof now_ns, RINGBUF_FORCE_WAKEUP);
+    seen->since_ns = now_ns;
+}
+
+SEC("tp_btf/sched_waking")
+int on_waking(uint64_t *arguments) {
+    struct task_struct *task = (void *)arguments[0], *waker = bpf_get_current_task_btf();
+    watch_for_storm();
+    if (run_queue_of(waker)->clock - task->sched_info.last_arrival < settings.threshold_ns / 2)
+        return 0;
+    // An interrupt borrows whichever task was running.
+    if (is_in_interrupt(waker))
+        return 0;
+    struct thread *thread = bpf_task_storage_get(&threads, task, NULL, 0);
+    if (thread && !thread->is_pending && waker->pid != task->pid) {
+        thread->ended.waker_pid = id_of(waker->group_leader);
+        thread->ended.waker_tid = id_of(waker);
+        thread->waker_clock = thread->left_clock;
+    }
+    return 0;
+}
+
+// Runs in the daemon, once, before the hooks are attached.
+SEC("iter/task")
+int prepare(struct bpf_iter__task *context __attribute__((unused))) {
+    if (our_namespace != 0)
+        return 0;
+    struct task_struct *task = bpf_get_current_task_btf();
+    our_level = task->thread_pid->level;
+    const struct upid *id = id_at_our_level(task);
+    our_namespace = (uint64_t)BPF_CORE_READ(id, ns);
+    our_program = (uint64_t)task->mm->exe_file->f_inode;
+    clock_offset_ns = bpf_ktime_get_ns() - run_queue_of(task)->clock;
+    return 0;
+}
+
+// Stamps the tasks that have not run since the hooks were attached, from the scheduler's own books.
+// They leave out time that was stolen since, so a wait can seem shorter, but never longer.
+SEC("iter/task")
+int stamp_sleepers(struct bpf_iter__task *context) {
+    struct task_struct *task = context->task;
+    struct thread *thread =
+        task ? bpf_task_storage_get(&threads, task, NULL, STORAGE_CREATE) : NULL;
+    if (!thread || task->__state == STATE_RUNNING)
+        return 0;
+    const struct rq *queue = run_queue_of(task);
+    uint64_t left_clock = task->se.exec_start + (queue->clock - queue->clock_task);
+    if (task->se.exec_start == 0 || left_clock > queue->clock)
+        left_clock = queue->clock;
+    if (thread->left_clock != 0)
+        return 0;
+    thread->state = task->__state;
+    thread->run_delay_ns = task->sched_info.run_delay;
+    thread->left_clock =
+        left_clock > task->sched_info.last_arrival ? left_clock : task->sched_info.last_arrival + 1;
+    return 0;
+}
+
+static __always_inline bool find_blocked(struct task_struct *task, struct probe_blocked *blocked) {
+    struct thread *thread = bpf_task_storage_get(&threads, task, NULL, 0);
+    if (!thread || task->exit_state != 0 || !is_stamped(thread, task))
+        return false;
+    uint64_t left_clock = thread->left_clock, clock = bpf_ktime_get_ns() - clock_offset_ns;
+    uint32_t how = wait_state(thread, task, clock);
+    if ((int64_t)(clock - left_clock) < (int64_t)settings.threshold_ns || is_noise(task, how))
+        return false;
+    struct place place = find_place(task, how);
+    *blocked = (struct probe_blocked){
+        .start_ns = start_of(thread, left_clock),
+        .pid = id_of(task->group_leader),
+        .tid = id_of(task),
+        .site = place.site,
+        .cpu = task->wake_cpu,
+        .flags = how | (is_routine_so_far(place, clock - left_clock) ? PROBE_ROUTINE : 0),
+        .kind = place.kind,
+    };
+    return true;
+}
+
+SEC("iter/task")
+int list_blocked(struct bpf_iter__task *context) {
+    struct task_struct *task = context->task;
+    struct probe_blocked blocked;
+    if (task && find_blocked(task, &blocked))
+        bpf_seq_write(context->meta->seq, &blocked, sizeof blocked);
+    return 0;
+}
+
+static __always_inline bool is_wanted(const struct task_struct *task) {
+    uint32_t bit = id_of(task) % PROBE_WANTED_BITS;
+    return state.wanted[bit / 64] >> bit % 64 & 1;
+}
+
+// For one caller at a time.
+SEC("iter/task")
+int describe_wanted(struct bpf_iter__task *context) {
+    struct task_struct *task = context->task;
+    if (!task || !is_wanted(task) || !find_blocked(task, &details.blocked))
+        return 0;
+    details.chain_bytes = bpf_get_task_stack(task, details.chain, sizeof details.chain, 0);
+    details.has_registers =
+        has_user_side(task) &&
+        bpf_probe_read_kernel(details.registers, settings.registers.words * sizeof(uint64_t),
+                              (void *)bpf_task_pt_regs(task)) == 0;
+    struct probe_blocked after;
+    if (find_blocked(task, &after) && after.start_ns == details.blocked.start_ns)
+        bpf_seq_write(context->meta->seq, &details, sizeof details);
+    return 0;
+}
