@@ -9,7 +9,7 @@ if [[ ${1:-} != --recording ]]; then
     cc -O2 -pthread -fno-optimize-sibling-calls -o "$folder/shop" tests/workloads/shop.c
     as_root "$0" --recording "$folder"
     snapshot=$(echo "$folder"/*.profsnap)
-    PAGER=cat build/client/profview "$snapshot"
+    PAGER="cat" build/client/profview "$snapshot"
     printf '\nDig further with:\n  build/client/profview browse %s\n' "$snapshot"
     exit
 fi

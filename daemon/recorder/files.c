@@ -7,6 +7,7 @@
 
 // Lets a program that is run again and again stay open. With two rounds, it is within two seconds.
 #define LINGER_NS (400 * NS_PER_MS)
+#define INSTALLED_LINGER_NS (10 * NS_PER_SEC)
 #define RETRY_NS (5 * NS_PER_SEC)
 #define NUDGE_NS (40 * NS_PER_MS)
 #define MAX_FILES 100000
@@ -25,6 +26,7 @@ struct files {
     size_t open_count;
     size_t open_limit;
     uint64_t next_id;
+    uint64_t root_mount_id;
     atomic_bool needs_sweep;
     uint64_t seen[SEEN_SLOTS];
 };
@@ -39,13 +41,18 @@ struct files *files_new(struct opener *opener, int proc_fd, int nudge_fd) {
     struct rlimit limit = {0};
     struct files *files = malloc(sizeof *files);
     getrlimit(RLIMIT_NOFILE, &limit);
+    // As a service we have mounts of our own, and most processes have those of pid 1.
+    struct statx root = {0};
+    if (statx(proc_fd, "1/root", AT_STATX_DONT_SYNC, STATX_MNT_ID, &root) < 0)
+        (void)statx(AT_FDCWD, "/", AT_STATX_DONT_SYNC, STATX_MNT_ID, &root);
     if (files)
         *files = (struct files){opener,
                                 proc_fd,
                                 nudge_fd,
                                 PTHREAD_MUTEX_INITIALIZER,
                                 .open_limit = MIN(limit.rlim_cur / 3, MAX_OPEN_FILES),
-                                .next_id = OWNER_FIRST_FILE};
+                                .next_id = OWNER_FIRST_FILE,
+                                .root_mount_id = root.stx_mnt_id};
     return files;
 }
 
@@ -69,37 +76,50 @@ void files_count_owner(uint64_t owner, int change) {
 }
 
 // Answers from the kernel's cache, so it can't hang on a network or FUSE mount.
-static int read_stamp(int fd, struct file_stamp *stamp, uint64_t *changed_ns) {
-    struct statx status;
-    if (statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_BASIC_STATS, &status) < 0)
-        return last_error();
-    *stamp = (struct file_stamp){
-        .size = status.stx_size,
-        .modified_ns = (uint64_t)status.stx_mtime.tv_sec * NS_PER_SEC + status.stx_mtime.tv_nsec,
-        .uid = status.stx_uid,
-    };
-    *changed_ns = (uint64_t)status.stx_ctime.tv_sec * NS_PER_SEC + status.stx_ctime.tv_nsec;
-    return 0;
+static int read_status(int fd, struct statx *status) {
+    int r =
+        statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_BASIC_STATS | STATX_MNT_ID, status);
+    return r < 0 ? last_error() : 0;
 }
 
-static bool is_same_contents(struct file_stamp a, struct file_stamp b) {
-    return a.size == b.size && a.modified_ns == b.modified_ns;
+static uint64_t timestamp_ns(struct statx_timestamp time) {
+    return (uint64_t)time.tv_sec * NS_PER_SEC + time.tv_nsec;
+}
+
+static struct file_stamp stamp_of(const struct file *file, const struct statx *status) {
+    return (struct file_stamp){status->stx_size, timestamp_ns(status->stx_mtime), status->stx_uid,
+                               file->key};
+}
+
+static bool is_unchanged(const struct file *file, const struct statx *status) {
+    return file_stamps_agree(file->stamp, stamp_of(file, status));
 }
 
 // A time in the future is some other clock's, and says nothing.
-static bool is_since(uint64_t wall_ns, uint64_t time_ns) {
+static bool is_since(struct statx_timestamp timestamp, uint64_t time_ns) {
+    uint64_t wall_ns = timestamp_ns(timestamp);
     return wall_ns > time_ns + (uint64_t)wall_offset_ns() && wall_ns <= clock_ns(CLOCK_REALTIME);
 }
 
-static void nudge_if_new(struct files *files, const struct file *file) {
+// Installed software stays where it is, on a mount that can't go. Anything else may be gone in a
+// moment.
+static bool is_installed(const struct files *files, const struct file *file,
+                         const struct statx *status) {
+    return after_prefix(file->path, "/usr/") && status->stx_nlink > 0 &&
+           (status->stx_mask & STATX_MNT_ID) && status->stx_mnt_id == files->root_mount_id;
+}
+
+static void hurry_if_new(struct files *files, const struct file *file) {
     uint64_t print = (file->key.inode * 31 + file->key.device) * 31 + file->stamp.modified_ns;
     uint64_t *seen = &files->seen[print % (SEEN_SLOTS - 3)];
     struct itimerspec timer;
-    if (*seen != print && file->mapped_ns != 0 && timerfd_gettime(files->nudge_fd, &timer) == 0 &&
-        timer.it_value.tv_nsec == 0)
+    if (*seen == print || file->mapped_ns == 0 || file->is_installed || streq(file->path, VDSO))
+        return;
+    *seen = print;
+    opener_alert(files->opener);
+    if (timerfd_gettime(files->nudge_fd, &timer) == 0 && timer.it_value.tv_nsec == 0)
         timerfd_settime(files->nudge_fd, 0, &(struct itimerspec){.it_value.tv_nsec = NUDGE_NS},
                         NULL);
-    *seen = print;
 }
 
 // 64-bit processes share one vDSO, and ours is a copy that no stranger can have changed.
@@ -118,21 +138,22 @@ static void run_open(struct job *job) {
     CLEANUP(closep)
     int fd = is_vdso ? open_vdso(&open_job->mapping)
                      : locate_mapped_file(files->proc_fd, &open_job->mapping);
-    struct file_stamp stamp = {0};
-    uint64_t changed_ns = 0;
-    if (fd < 0 || read_stamp(fd, &stamp, &changed_ns) < 0)
+    struct statx status;
+    if (fd < 0 || read_status(fd, &status) < 0 ||
+        (!is_vdso && file->mapped_ns != 0 && is_since(status.stx_mtime, file->mapped_ns) &&
+         is_since(status.stx_ctime, file->mapped_ns))) {
+        opener_alert(files->opener);
         return;
-    if (!is_vdso && file->mapped_ns != 0 && is_since(stamp.modified_ns, file->mapped_ns) &&
-        is_since(changed_ns, file->mapped_ns))
-        return;
+    }
     LOCKED(&files->lock);
     if (file->fd >= 0)
         return;
     file->fd = take_fd(&fd);
-    file->stamp = stamp;
+    file->stamp = stamp_of(file, &status);
+    file->is_installed = is_installed(files, file, &status);
     if (++files->open_count > files->open_limit)
         files->needs_sweep = true;
-    nudge_if_new(files, file);
+    hurry_if_new(files, file);
 }
 
 static void end_opening(struct file *file, const struct job *job) {
@@ -166,11 +187,10 @@ static bool is_anonymous(const char *path) {
 
 // Whether a new mapping of this inode has the contents that earlier ones had.
 static bool is_current(const struct file *file) {
-    struct file_stamp stamp = {0};
+    struct statx status;
     if (file->fd < 0)
         return file->opening;
-    return read_stamp(file->fd, &stamp, &(uint64_t){0}) == 0 &&
-           is_same_contents(stamp, file->stamp);
+    return read_status(file->fd, &status) == 0 && is_unchanged(file, &status);
 }
 
 static struct file *new_file(const struct mapped_file *mapping, size_t *key_bytes) {
@@ -248,13 +268,13 @@ int files_borrow(struct file *file, struct mapped_file mapping, uint64_t time_ns
         opener_drop(files->opener, job);
     }
     LOCKED(&files->lock);
-    uint64_t changed_ns = 0;
-    if (file->fd < 0 || file->replaced || read_stamp(file->fd, stamp, &changed_ns) < 0)
+    struct statx status;
+    if (file->fd < 0 || file->replaced || read_status(file->fd, &status) < 0)
         return -ENOENT;
     // A process that outlives a write to its file runs the new contents.
-    if (!is_same_contents(*stamp, file->stamp) && is_since(changed_ns, time_ns))
+    if (!is_unchanged(file, &status) && is_since(status.stx_ctime, time_ns))
         return -ESTALE;
-    stamp->key = file->key;
+    *stamp = stamp_of(file, &status);
     file->tried_ns = 0;
     return file->fd;
 }
@@ -276,7 +296,8 @@ void files_sweep(struct files *files, uint64_t time_ns) {
             continue;
         }
         file->idle_ns = file->idle_ns ?: time_ns;
-        if (time_ns < file->idle_ns + LINGER_NS && files->open_count < files->open_limit) {
+        if (time_ns < file->idle_ns + (file->is_installed ? INSTALLED_LINGER_NS : LINGER_NS) &&
+            files->open_count < files->open_limit) {
             files->needs_sweep = true;
             continue;
         }

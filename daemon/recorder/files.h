@@ -31,6 +31,7 @@ struct file {
     uint64_t mapped_ns; // When it was first mapped, or 0 if that was before we looked.
     uint64_t tried_ns;
     uint64_t idle_ns;
+    bool is_installed;
     bool replaced; // New mappings of this inode have other contents.
     UT_hash_handle hh;
     struct file *prev;

@@ -2,14 +2,21 @@
 
 #include "core/base/hash.h"
 
+#include <poll.h>
+#include <stdatomic.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 
 #define STUCK_NS (250 * NS_PER_MS)
 #define MAX_THREADS 64
-// One exec is a burst of records over about this long. Waking for each would cost more than all
-// the rest of the recorder.
-#define BURST_MS 1
+// A wake-up costs as much as several samples, and one exec is a burst of records. So while records
+// keep coming, the rings are read on a timer: a fast one if there is credit for it or a new file
+// has turned up lately, and otherwise a slow one.
+#define FAST_MS 1
+#define SLOW_MS 40
+#define FAST_COST_NS (250 * NS_PER_MS)
+#define FAST_CREDIT_NS (300 * FAST_COST_NS)
+#define ALERT_NS NS_PER_SEC
 
 struct worker {
     struct opener *opener;
@@ -22,8 +29,9 @@ struct opener {
     void (*poll)(void *context);
     void *context;
     int rings_fd; // An epoll of the watched descriptors, and of wake_fd.
-    int quiet_fd; // An epoll of wake_fd alone.
     int wake_fd;
+    atomic_uint_fast64_t alert_until_ns;
+    uint64_t spent_until_ns;
     pthread_mutex_t lock;
     pthread_cond_t changed;
     struct job *queues[2]; // By urgency.
@@ -79,34 +87,49 @@ static bool rest(struct worker *worker) {
     return worker->exists;
 }
 
+void opener_alert(struct opener *opener) {
+    opener->alert_until_ns = now_ns() + ALERT_NS;
+}
+
+static int choose_pause_ms(struct opener *opener) {
+    uint64_t time_ns = now_ns(), spent_ns = MAX(opener->spent_until_ns, time_ns) + FAST_COST_NS;
+    if (time_ns < opener->alert_until_ns)
+        return FAST_MS;
+    if (spent_ns > time_ns + FAST_CREDIT_NS)
+        return SLOW_MS;
+    opener->spent_until_ns = spent_ns;
+    return FAST_MS;
+}
+
+// Returns whether the rings have had records.
+static bool wait_for_work(struct opener *opener, bool in_burst) {
+    struct epoll_event events[16];
+    if (in_burst)
+        poll(&(struct pollfd){opener->wake_fd, POLLIN, 0}, 1, choose_pause_ms(opener));
+    int count = epoll_wait(opener->rings_fd, events, ARRAY_SIZE(events), in_burst ? 0 : -1);
+    in_burst = false;
+    for (int i = 0; i < count; i++) {
+        if (events[i].data.fd == opener->wake_fd)
+            eventfd_read(opener->wake_fd, &(eventfd_t){0});
+        else
+            in_burst = true;
+    }
+    return in_burst;
+}
+
 static void *work(void *argument) {
     struct worker *worker = argument;
     struct opener *opener = worker->opener;
     this_worker = worker;
-    for (bool in_burst = false; rest(worker);) {
-        bool refused;
+    for (bool in_burst = false, refused; rest(worker);) {
         opener->poll(opener->context);
         struct job *job = take_job(worker, &refused);
-        if (job) {
-            if (!refused)
-                job->run(job);
-            if (release(opener, job, true))
-                job->destroy(job);
-            continue;
-        }
-        struct epoll_event events[16];
-        int count = in_burst ? epoll_wait(opener->quiet_fd, events, 1, BURST_MS)
-                             : epoll_wait(opener->rings_fd, events, ARRAY_SIZE(events), -1);
-        // Taking the rings' pending wake-ups now saves a second look at the same records.
-        if (in_burst)
-            count = epoll_wait(opener->rings_fd, events, ARRAY_SIZE(events), 0);
-        in_burst = false;
-        for (int i = 0; i < count; i++) {
-            if (events[i].data.fd == opener->wake_fd)
-                eventfd_read(opener->wake_fd, &(eventfd_t){0});
-            else
-                in_burst = true;
-        }
+        if (!job)
+            in_burst = wait_for_work(opener, in_burst);
+        if (job && !refused)
+            job->run(job);
+        if (job && release(opener, job, true))
+            job->destroy(job);
     }
     return NULL;
 }
@@ -150,12 +173,12 @@ int opener_watch(struct opener *opener, int fd) {
 static int start(struct opener *opener) {
     LOCKED(&opener->lock);
     opener->rings_fd = epoll_create1(EPOLL_CLOEXEC);
-    opener->quiet_fd = epoll_create1(EPOLL_CLOEXEC);
+
     opener->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    if (opener->rings_fd < 0 || opener->quiet_fd < 0 || opener->wake_fd < 0)
+    if (opener->rings_fd < 0 || opener->wake_fd < 0)
         return last_error();
     int r = add_to_epoll(opener->rings_fd, opener->wake_fd, EPOLLIN);
-    r = r ?: add_to_epoll(opener->quiet_fd, opener->wake_fd, EPOLLIN);
+
     return r ?: add_worker(opener);
 }
 
@@ -204,7 +227,7 @@ bool opener_free(struct opener *opener) {
         job->destroy(job);
     }
     closep(&opener->rings_fd);
-    closep(&opener->quiet_fd);
+
     closep(&opener->wake_fd);
     free(opener);
     return true;

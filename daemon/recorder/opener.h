@@ -37,6 +37,9 @@ void opener_submit(struct opener *opener, struct job *job);
 bool opener_wait(struct opener *opener, struct job *job, uint64_t deadline_ns);
 void opener_drop(struct opener *opener, struct job *job);
 
+// For a while, reads the rings as promptly as it can, whatever that costs.
+void opener_alert(struct opener *opener);
+
 // Replaces the thread if it is stuck.
 void opener_check(struct opener *opener);
 // Closing a file can hang too.

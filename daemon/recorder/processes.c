@@ -1,5 +1,6 @@
 #include "daemon/recorder/processes.h"
 
+#include "core/format/chunk.h"
 #include "daemon/recorder/space.h"
 
 // A task can be sampled for a while after its exit record, as it frees its memory and files.
@@ -205,15 +206,33 @@ static int apply_fork(struct processes *table, const struct change *change) {
     process->mappings_ns = MAX(change->time_ns, parent->mappings_ns);
     process->executable = parent->executable ? strdup(parent->executable) : NULL;
     process->identity = identity_copy(parent->identity);
+    if (process->identity)
+        process->identity->namespace_pid = 0;
     return 0;
 }
 
-// A new program is a new process to us: it keeps nothing but the pid.
+// In case the new program is gone before /proc is read: it is in its parent's cgroup, unless the
+// parent is one that moves its children. Nothing like that can be said of its user.
+static struct identity *identity_after_exec(const struct process *old) {
+    if (!old || !old->identity || old->comm[0] == '(' || after_prefix(old->comm, "runc") ||
+        after_prefix(old->comm, "crun") || after_prefix(old->comm, "systemd") ||
+        streq(old->comm, "cgexec"))
+        return NULL;
+    struct identity *identity = identity_copy(old->identity);
+    if (identity)
+        identity->uid = CHUNK_UNKNOWN_UID;
+    return identity;
+}
+
+// A new program is a new process to us.
 static int apply_exec(struct processes *table, const struct change *change) {
+    CLEANUP(freep)
+    struct identity *identity = identity_after_exec(processes_find(table, change->pid));
     struct process *process = processes_add(table, change->pid, change->comm, change->time_ns);
     if (!process)
         return -ENOMEM;
     process->mappings_ns = change->time_ns;
+    process->identity = TAKE(identity);
     return 0;
 }
 
@@ -286,7 +305,7 @@ int processes_apply(struct processes *table, struct change *change) {
     if (change->kind == CHANGE_MAP && process && process->live_threads > 0)
         return apply_map(table, process, change);
     if (change->kind == CHANGE_IDENTITY && process && process->started_ns == change->time_ns &&
-        !process->identity)
+        process->identity_ns <= change->time_ns)
         process_set_identity(process, TAKE(change->data), change->time_ns);
     if (change->kind == CHANGE_JIT_FOLDER && process && process->started_ns <= change->time_ns &&
         processes_track_jit(table, process) && process->jit->folder_fd < 0)

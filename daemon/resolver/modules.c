@@ -81,16 +81,12 @@ static int ask_fd(struct reading *reading, struct file_stamp *stamp) {
     return module->fd;
 }
 
-static bool is_same_age(struct file_stamp a, struct file_stamp b) {
-    return a.size == b.size && a.modified_ns == b.modified_ns;
-}
-
 static bool read_code(void *context, uint64_t offset, void *data, size_t size) {
     struct reading *reading = context;
     struct module *module = reading->module;
     struct file_stamp stamp;
     if (!module->asked && ask_fd(reading, &stamp) >= 0 &&
-        !is_same_age(stamp, module->image->contents.stamp))
+        !file_stamps_agree(stamp, module->image->contents.stamp))
         closep(&module->fd);
     reading->failed |= module->fd < 0;
     return module->fd >= 0 && io_pread_all(module->fd, data, size, offset) == 0;
@@ -108,7 +104,7 @@ static bool is_unchanged(const struct reading *reading, struct file_stamp before
     struct file_stamp after;
     CLEANUP(closep)
     int fd = channel_ask_file(reading->modules->channel, MESSAGE_FILE, reading->address, &after);
-    return fd >= 0 && is_same_age(before, after);
+    return fd >= 0 && file_stamps_agree(before, after);
 }
 
 static struct cached_image *load_image(struct reading *reading, const struct elf_file *file,

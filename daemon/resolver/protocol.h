@@ -77,6 +77,10 @@ struct file_stamp {
     struct file_key key;
 };
 
+static inline bool file_stamps_agree(struct file_stamp a, struct file_stamp b) {
+    return a.size == b.size && a.modified_ns == b.modified_ns;
+}
+
 // Shared memory, so that the daemon knows whom to blame if the resolver dies or hangs.
 struct progress {
     volatile uint64_t steps;
