@@ -49,6 +49,7 @@ view_sources = files(
   'query/repeats.c',
   'query/reservoir.c',
   'query/runs.c',
+  'query/scan.c',
   'query/slice.c',
   'query/tally.c',
   'query/tree.c',
@@ -79,9 +80,12 @@ view_dependencies = [
   dependency('capstone', include_type: 'system').partial_dependency(compile_args: true, includes: true),
   cc.find_library('m'),
   dependency('ncursesw', include_type: 'system'),
+  dependency('threads'),
   dependency('zlib'),
 ]
 
 view = declare_dependency(
   link_with: static_library('view', view_sources, view_assets, dependencies: view_dependencies),
   dependencies: view_dependencies)
+
+install_man('../../man/profview.1')

@@ -11,7 +11,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#define FRAME __attribute__((noipa)) static void
+#define FRAME __attribute__((noinline)) static void
 
 static volatile sig_atomic_t signalled;
 static volatile unsigned sink;

@@ -62,23 +62,27 @@ static void judge(const struct series *series, struct burst *run) {
     run->score = stands_out ? burst_surprise((double)run->samples, run->usual * length(run)) : 0;
 }
 
-// Tries levels from half the peak down to a little above the mean, for sharp and for long bursts.
+// Tries levels from a little above the mean up to half the peak, for long bursts and for sharp
+// ones.
 static struct burst find_best(const struct series *series) {
     struct burst best = {0}, run;
     uint32_t peak = 0;
     for (uint32_t i = 0; i < series->cell_count; i++)
         peak = MAX(peak, series->cells[i].samples);
-    double lowest = MAX(1.15 * (double)series->samples / series->bins, 0.25);
-    double level = peak;
-    do {
-        level = MAX(level / 2, lowest);
+    double level = MAX(1.15 * (double)series->samples / series->bins, 0.25);
+    // A higher level only trims and splits runs, so it is no use once all are too small.
+    for (bool large = true; large;) {
+        large = false;
         for (uint32_t at = 0; next_run(series, level, &at, &run);) {
             if ((double)run.samples < series->least_extra)
                 continue;
+            large = true;
             judge(series, &run);
             best = run.score > best.score ? run : best;
         }
-    } while (level > lowest);
+        large &= level < peak / 2.0;
+        level = MIN(2 * level, peak / 2.0);
+    }
     return best;
 }
 

@@ -10,6 +10,7 @@
 #define LEAST_HOSTS 3
 #define LEAST_DEVIATIONS 6
 #define LEAST_HOST_RATIO 1.5
+#define SMALL_HOST_RATIO 8
 // An explanation is settled long before a big incident's last sample.
 #define EXPLAIN_MAX_SAMPLES 50000
 #define EXPLAIN_MAX_SLICES 16
@@ -79,8 +80,11 @@ static void judge_host(struct finding *finding, const struct host_rates *rates, 
     double mean = MAX(rates->sum - rate, 0) / others;
     double deviation = sqrt(MAX((rates->squares - rate * rate) / others - mean * mean, 0));
     finding->usual_rate = mean;
-    if (fabs(rate - mean) >= MAX(least_rate, LEAST_DEVIATIONS * deviation) &&
-        MAX(rate, mean) >= LEAST_HOST_RATIO * MIN(rate, mean))
+    double difference = fabs(rate - mean);
+    // A small difference counts only in something that one side hardly does at all.
+    double least_ratio = difference >= 5 * least_rate ? LEAST_HOST_RATIO : SMALL_HOST_RATIO;
+    if (difference >= MAX(least_rate, LEAST_DEVIATIONS * deviation) &&
+        MAX(rate, mean) >= least_ratio * MIN(rate, mean))
         finding->score = burst_surprise(rate, MAX(mean, least_rate / 100));
 }
 

@@ -2,7 +2,7 @@
 
 // Up to this many samples on a host, every bin of every feature is kept.
 #define SAMPLES_KEPT_WHOLE 400000
-#define LEAST_HOST_DIFFERENCE_CPUS 0.1
+#define LEAST_HOST_DIFFERENCE_CPUS 0.02
 #define LEAST_HOST_DIFFERENCE_SAMPLES 30
 
 struct reading {

@@ -63,7 +63,7 @@ static void write_record(struct perf_writer *writer, uint32_t type, bool kernel)
     struct perf_event_header header = {type,
                                        kernel ? PERF_RECORD_MISC_KERNEL : PERF_RECORD_MISC_USER,
                                        (uint16_t)(sizeof header + writer->body.size)};
-    fwrite_unlocked(&header, sizeof header, 1, stdout);
+    fwrite(&header, sizeof header, 1, stdout);
     writer->data_bytes += header.size;
     print_buffer(&writer->body);
 }

@@ -262,28 +262,32 @@ static int read_block(const struct source *source, uint64_t offset, size_t size,
                                    : open(source->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (fd < 0)
         return last_error();
-    uint8_t *data = must_have(buffer_reserve(bytes, size));
-    int r = io_pread_all(fd, data, size, offset);
+    uint8_t *data = buffer_reserve(bytes, size);
+    int r = data ? io_pread_all(fd, data, size, offset) : -ENOMEM;
     return r < 0 ? r : block_parse(data, size, block);
 }
 
-bool archive_read(struct archive *archive, struct piece *piece, struct chunk *chunk) {
-    if (piece->unreadable)
-        return false;
-    struct source *source = archive_source(archive, piece->source);
+int archive_decode(const struct archive *archive, const struct piece *piece, struct chunk *chunk) {
+    const struct source *source = archive_source(archive, piece->source);
     CLEANUP(buffer_release) struct buffer bytes = {0};
     struct block block = {0};
     int r = read_block(source, piece->offset, piece->block.size, &bytes, &block);
-    if (r == 0)
-        r = block.checksum == piece->block.checksum ? block_read_chunk(&block, chunk) : -ESTALE;
-    if (r == 0)
-        return true;
-    if (r == -ENOMEM)
+    if (r < 0)
+        return r;
+    return block.checksum == piece->block.checksum ? block_read_chunk(&block, chunk) : -ESTALE;
+}
+
+bool archive_accept(struct archive *archive, struct piece *piece, int result) {
+    if (result == 0 || piece->unreadable)
+        return result == 0;
+    struct source *source = archive_source(archive, piece->source);
+    if (result == -ENOMEM)
         die_for_memory();
     struct error error;
     error_format(&error, "damaged: the chunk at byte %" PRIu64 ", with %u samples, is missing: %s",
                  piece->offset, piece->block.samples,
-                 r == -EBADMSG ? "its contents are invalid" : "the file changed while being read");
+                 result == -EBADMSG ? "its contents are invalid"
+                                    : "the file changed while being read");
     progress_clear();
     if (!archive->quiet)
         complain("%s: %s", source->path, error.text);

@@ -65,8 +65,15 @@ void archive_list_files(char *const *paths, size_t count, struct strings *files)
 struct archive archive_make(void);
 int archive_add(struct archive *archive, const char *path, struct error *error);
 
-// Decodes a piece. If that fails, it warns, once, and records the damage in the source.
-bool archive_read(struct archive *archive, struct piece *piece, struct chunk *chunk);
+// Changes nothing but CHUNK, so another thread may do it.
+int archive_decode(const struct archive *archive, const struct piece *piece, struct chunk *chunk);
+// Takes archive_decode's result. On failure it warns, once, and records the damage in the source.
+bool archive_accept(struct archive *archive, struct piece *piece, int result);
+
+static inline bool archive_read(struct archive *archive, struct piece *piece, struct chunk *chunk) {
+    return archive_accept(archive, piece, archive_decode(archive, piece, chunk));
+}
+
 // The caller owns the result, which is NULL if the header is damaged.
 json_object *archive_read_header(const struct source *source);
 

@@ -91,7 +91,7 @@ struct merge merge_start(struct query *query, const struct filter *filter) {
 // Gives the first lane its next sample or piece, and its place in the heap.
 static void advance(struct merge *merge) {
     struct lane *lane = merge->heap.rows;
-    const struct archive *archive = &merge->query->archive;
+    struct archive *archive = &merge->query->archive;
     if (lane->slice) {
         lane->sample++;
     } else {
@@ -99,8 +99,9 @@ static void advance(struct merge *merge) {
         lane->slice = NEW_ARRAY(struct slice, 1);
         *lane->slice = slice_make();
         lane->sample = 0;
-        if (!query_load(merge->query, merge->filter, archive_piece(archive, lane->next_piece++),
-                        lane->slice))
+        struct piece *piece = archive_piece(archive, lane->next_piece++);
+        if (!archive_read(archive, piece, lane->slice->chunk) ||
+            !query_prepare(merge->query, merge->filter, piece, lane->slice))
             unload(lane);
     }
     if (lane->slice && lane->sample < chunk_count(lane->slice->chunk, CHUNK_SAMPLES)) {

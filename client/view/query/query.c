@@ -1,6 +1,5 @@
 #include "client/view/query/query.h"
 
-#include "client/view/cli/output.h"
 #include "client/view/query/repeats.h"
 
 struct late_name {
@@ -165,10 +164,10 @@ static void keep_own_samples(struct query *query, const struct piece *piece, str
     chunk->tables[CHUNK_SAMPLES].count = kept;
 }
 
-bool query_load(struct query *query, const struct filter *filter, struct piece *piece,
-                struct slice *slice) {
+bool query_prepare(struct query *query, const struct filter *filter, const struct piece *piece,
+                   struct slice *slice) {
     struct chunk *chunk = slice->chunk;
-    if (!archive_read(&query->archive, piece, chunk) || !filter_has_stream(filter, &chunk->stream))
+    if (!filter_has_stream(filter, &chunk->stream))
         return false;
     const struct source *source = archive_source(&query->archive, piece->source);
     if (filter->one_clock && chunk->stream.kind == STREAM_CPU && source->cpu_event &&
@@ -188,26 +187,4 @@ bool query_load(struct query *query, const struct filter *filter, struct piece *
     filter_stacks(filter, slice);
     slice_reset_memos(slice);
     return chunk_count(chunk, CHUNK_SAMPLES) > 0;
-}
-
-struct scan scan_start(struct query *query, const struct filter *filter) {
-    return (struct scan){.query = query, .filter = filter, .slice = slice_make()};
-}
-
-struct slice *scan_next(struct scan *scan) {
-    const struct archive *archive = &scan->query->archive;
-    while (scan->next_piece < archive->pieces.count) {
-        struct piece *piece = archive_piece(archive, scan->next_piece++);
-        if (!query_wants(scan->query, scan->filter, piece))
-            continue;
-        progress_show("Reading", scan->next_piece, archive->pieces.count);
-        if (query_load(scan->query, scan->filter, piece, &scan->slice))
-            return &scan->slice;
-    }
-    return NULL;
-}
-
-void scan_release(struct scan *scan) {
-    progress_clear();
-    slice_release(&scan->slice);
 }

@@ -1,9 +1,11 @@
 // The one way from files to samples, under every view. A scan hands out slices in the order that
-// is cheapest, one in memory at a time; query/merge.h hands out samples in time order.
+// is cheapest, two in memory at a time; query/merge.h hands out samples in time order.
 #pragma once
 
 #include "client/view/query/filter.h"
 #include "client/view/symbols/debug_files.h"
+
+#include <pthread.h>
 
 struct query {
     struct archive archive;
@@ -31,19 +33,28 @@ struct span query_window(const struct query *query, const struct filter *filter)
 
 // Whether the piece can hold a wanted sample, as far as its envelope tells.
 bool query_wants(const struct query *query, const struct filter *filter, const struct piece *piece);
-// False if it has no wanted sample.
-bool query_load(struct query *query, const struct filter *filter, struct piece *piece,
-                struct slice *slice);
+// Makes a slice of one whose chunk has just been decoded from PIECE. False if it has no wanted
+// sample.
+bool query_prepare(struct query *query, const struct filter *filter, const struct piece *piece,
+                   struct slice *slice);
 
 struct scan {
     struct query *query;
     const struct filter *filter;
     struct slice slice;
     uint32_t next_piece;
+    // While the caller works on a slice, a thread decodes the next.
+    struct {
+        struct piece *piece; // NULL if there is none.
+        struct chunk *chunk;
+        int result;
+        bool threaded;
+        pthread_t thread;
+    } ahead;
 };
 
 struct scan scan_start(struct query *query, const struct filter *filter);
-// Host by host, and each stream from old to new. NULL at the end.
+// Host by host, and each stream from old to new. NULL at the end. The scan must not move.
 struct slice *scan_next(struct scan *scan);
 void scan_release(struct scan *scan);
 
