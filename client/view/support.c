@@ -1,5 +1,6 @@
 #include "client/view/support.h"
 
+#include <fnmatch.h>
 #include <stdarg.h>
 
 PRINTF(1, 0) static void print_message(const char *format, va_list arguments) {
@@ -51,6 +52,18 @@ void buffer_put_number(struct buffer *buffer, uint64_t number) {
 void buffer_put_json(struct buffer *buffer, const char *text) {
     CLEANUP(json_object_putp) json_object *value = json_new_text(text);
     buffer_put_text(buffer, must_have((void *)json_serialize(value)));
+}
+
+bool name_matches(const char *patterns, const char *name) {
+    while (*patterns) {
+        char pattern[64];
+        int length = (int)strcspn(patterns, " ");
+        snprintf(pattern, sizeof pattern, "%.*s", length, patterns);
+        if (fnmatch(pattern, name, 0) == 0)
+            return true;
+        patterns += length + (patterns[length] == ' ');
+    }
+    return false;
 }
 
 void json_set_real(json_object **object, const char *key, double value) {

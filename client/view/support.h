@@ -68,6 +68,9 @@ void buffer_put_json(struct buffer *buffer, const char *text);
 // Sets a number with four decimals.
 void json_set_real(json_object **object, const char *key, double value);
 
+// Whether NAME matches one of the shell PATTERNS, which are separated by spaces.
+bool name_matches(const char *patterns, const char *name);
+
 static inline double ratio(double part, double whole) {
     return whole > 0 ? part / whole : 0;
 }

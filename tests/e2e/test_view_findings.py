@@ -105,6 +105,15 @@ def test_waits_are_grouped_with_stalls_first_and_routine_last(tmp_path):
     assert "web;main;save;__x64_sys_flock_[k];schedule_[k] 100000\n" in off_cpu
 
 
+def test_pipelines_and_preemption_do_not_crowd_out_a_stall(tmp_path):
+    waits = [wait(9000, 5000, thread(f"grep{i}", i), "main pipe_read_[k]") for i in range(9)]
+    waits += [wait(1000 * i, 900, DB, f"main f{i}", flags=2) for i in range(1, 9)]
+    waits += [wait(2000, 300, WEB, "main sock_recvmsg_[k]")]
+    stalls = view_json(write(tmp_path / "f", stream(waits, WAITS)))["stalls"]
+    assert [(each["cause"], each["count"]) for each in stalls] == [
+        ("CPU", 8), ("socket", 1), ("pipe", 1), ("pipe", 1)]
+
+
 def test_an_ongoing_wait_counts_once_as_its_last_record(tmp_path):
     records = [wait(2000, 1000, WEB, "f", flags=ONGOING),
                wait(3000, 2000.4, WEB, "f", flags=ONGOING), wait(4000, 2999.8, WEB, "f")]

@@ -83,7 +83,8 @@ def stage(folder, stack):
     return {"view-lua": lambda: run_lua(turns),
             "view-hog": lambda: run(*program("view-hog", "hog")),
             "view-forks": lambda: run(*program("view-forks", "forks")),
-            "view-reader": read_zeros}
+            "view-reader": read_zeros,
+            "view-stall": lambda: run(*program("view-stall", "stall", folder / "lock"))}
 
 
 @pytest.fixture(scope="module")
@@ -129,6 +130,12 @@ def test_a_fork_storm_comes_first(minute):
 def test_a_kernel_heavy_loop_in_a_steady_process_comes_first(minute):
     change = first_change(minute, "view-reader")
     assert "read_zeros" in change["stack"] and change["kernel_share"] > 0.8
+
+
+def test_a_wait_for_a_file_lock_is_the_first_stall(minute):
+    stall = view_json("--process", f"{STEADY},view-stall", minute.file)["stalls"][0]
+    assert (stall["comm"], stall["cause"]) == ("view-stall", "file lock")
+    assert stall["duration_ns"] > 100 * MS and "wait_for_lock" in stall["stack"]
 
 
 def test_the_steady_load_alone_raises_nothing(minute):

@@ -91,6 +91,17 @@ static void pick_functions(struct overview *overview) {
     }
 }
 
+// Two of a cause show both sides of a deadlock, and leave room for other causes.
+static void pick_stalls(struct overview *overview) {
+    EACH_ROW (struct wait_group, group, &overview->waits.groups) {
+        uint32_t alike = 0;
+        for (uint32_t i = 0; i < overview->stall_count; i++)
+            alike += streq(wait_cause(&overview->stalls[i]->longest), wait_cause(&group->longest));
+        if (group->rank == WAIT_RANK_STALL && alike < 2 && overview->stall_count < OVERVIEW_STALLS)
+            overview->stalls[overview->stall_count++] = group;
+    }
+}
+
 static int compare_usages(const void *left, const void *right) {
     const struct usage *a = left, *b = right;
     return COMPARE(b->weight, a->weight) ?: COMPARE(a->name, b->name);
@@ -124,6 +135,7 @@ void overview_read(struct overview *overview, struct query *query, const struct 
         finding_explain(&overview->odd_hosts.items[i], activity, query, filter);
     quality_finish(&overview->quality);
     pick_functions(overview);
+    pick_stalls(overview);
     table_sort(&activity->processes, compare_usages);
     table_sort(&activity->units, compare_usages);
 }

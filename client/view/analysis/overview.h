@@ -7,6 +7,7 @@
 #include "client/view/analysis/waits.h"
 
 #define OVERVIEW_TOP 10
+#define OVERVIEW_STALLS 5
 
 struct overview {
     struct activity activity; // Its processes and units are sorted, the heaviest first.
@@ -15,6 +16,8 @@ struct overview {
     struct findings changes;
     struct findings odd_hosts;
     struct waits waits;
+    const struct wait_group *stalls[OVERVIEW_STALLS];
+    uint32_t stall_count;
     struct table vital_jumps;
     const struct feature *functions[OVERVIEW_TOP]; // By self.
     uint32_t function_count;

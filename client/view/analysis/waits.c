@@ -1,13 +1,13 @@
 #include "client/view/analysis/waits.h"
 
-#include <fnmatch.h>
-
 // Only the innermost frames tell what a thread waits for.
 #define TELLING_DEPTH 24
 
+// In order of how surely a long wait there is trouble.
 enum habit {
-    HABIT_BLOCKS, // On something that answers sooner or later. Idle servers do that too.
     HABIT_LOCKS,  // On something that should never take long.
+    HABIT_BLOCKS, // On a peer that answers sooner or later.
+    HABIT_EITHER, // Where threads idle as often as they stall.
     HABIT_IDLES,
 };
 
@@ -36,24 +36,13 @@ static const struct cause {
     {"stopped", HABIT_BLOCKS, "do_signal_stop ptrace_stop do_freezer_trap"},
     {"new client", HABIT_IDLES, "*_sys_accept* do_accept"},
     {"event", HABIT_IDLES, "n_tty_read inotify_read eventfd_read timerfd_read* devkmsg_read"},
-    {"futex", HABIT_BLOCKS, "*futex_wait* do_futex"},
-    {"pipe", HABIT_BLOCKS, "*pipe_read *pipe_write"},
+    {"futex", HABIT_EITHER, "*futex_wait* do_futex"},
+    {"pipe", HABIT_EITHER, "*pipe_read"},
+    {"full pipe", HABIT_BLOCKS, "*pipe_write"},
     {"socket", HABIT_BLOCKS,
      "sock_* *_sys_recv* *_sys_send* *_sys_connect unix_stream_* tcp_*msg*"},
     {"kernel work", HABIT_IDLES, "kthread kthreadd"},
 };
-
-static bool matches_any(const char *patterns, const char *name) {
-    while (*patterns) {
-        char pattern[64];
-        int length = (int)strcspn(patterns, " ");
-        snprintf(pattern, sizeof pattern, "%.*s", length, patterns);
-        if (fnmatch(pattern, name, 0) == 0)
-            return true;
-        patterns += length + (patterns[length] == ' ');
-    }
-    return false;
-}
 
 // A row of `causes`, or one past the last. KNOWN remembers each frame's, plus one.
 static uint32_t find_cause(const struct catalog *catalog, uint32_t stack, struct table *known) {
@@ -64,7 +53,7 @@ static uint32_t find_cause(const struct catalog *catalog, uint32_t stack, struct
         if (*cause == 0)
             while (
                 ++*cause <= ARRAY_SIZE(causes) &&
-                !matches_any(causes[*cause - 1].functions, catalog_frame(catalog, row.frame).name))
+                !name_matches(causes[*cause - 1].functions, catalog_frame(catalog, row.frame).name))
                 continue;
         best = MIN(best, *cause - 1);
         stack = row.parent;
@@ -83,8 +72,8 @@ uint32_t wait_stack(const struct catalog *catalog, uint32_t stack) {
         struct chunk_stack row = catalog_stacks(catalog)[stack];
         struct frame_view frame = catalog_frame(catalog, row.frame);
         if (row.parent == 0 || frame.kind != MODULE_KERNEL ||
-            !matches_any("schedule __schedule bpf_* __bpf_* *trace_sched_* __traceiter_*",
-                         frame.name))
+            !name_matches("schedule __schedule bpf_* __bpf_* *trace_sched_* __traceiter_*",
+                          frame.name))
             return stack;
         stack = row.parent;
     }
@@ -95,10 +84,17 @@ const char *wait_rank_name(uint32_t rank) {
     return names[rank];
 }
 
+static enum habit habit_of(const struct wait *wait) {
+    uint32_t state = wait->flags & WAIT_STATE_MASK;
+    if (state != WAIT_SLEEPING)
+        return state == WAIT_UNINTERRUPTIBLE ? HABIT_LOCKS : HABIT_BLOCKS;
+    return wait->cause < ARRAY_SIZE(causes) ? causes[wait->cause].habit : HABIT_BLOCKS;
+}
+
 static uint32_t rank_wait(const struct wait *wait, const struct source *source) {
     if (wait->flags & WAIT_ROUTINE)
         return WAIT_RANK_ROUTINE;
-    enum habit habit = wait->cause < ARRAY_SIZE(causes) ? causes[wait->cause].habit : HABIT_BLOCKS;
+    enum habit habit = habit_of(wait);
     if ((wait->flags & WAIT_STATE_MASK) != WAIT_SLEEPING || habit == HABIT_LOCKS)
         return WAIT_RANK_STALL;
     // A thread that was not seen to run before it blocked is most likely waiting for work.
@@ -117,8 +113,10 @@ static struct wait with_threads(struct wait wait, struct catalog *catalog,
 static void add_to_group(struct waits *waits, struct wait wait, const struct slice *slice,
                          const struct chunk_sample *sample, struct table *members) {
     const struct chunk_thread *thread = slice_thread(slice, sample->thread);
+    // Where a thread was when it lost its CPU is chance.
+    bool preempted = (wait.flags & WAIT_STATE_MASK) == WAIT_PREEMPTED;
     struct wait_group key = {catalog_add_string(&waits->catalog, slice, thread_process(thread)),
-                             wait.stack, wait.flags & WAIT_STATE_MASK, wait.rank,
+                             preempted ? 0 : wait.stack, wait.flags & WAIT_STATE_MASK, wait.rank,
                              wait.flags & WAIT_ONGOING};
     uint32_t number = must(table_intern(&waits->groups, &key)), known = members->count;
     struct wait_group *group = table_row(&waits->groups, number);
@@ -131,7 +129,8 @@ static void add_to_group(struct waits *waits, struct wait wait, const struct sli
 
 static int compare_waits(const void *left, const void *right) {
     const struct wait *a = left, *b = right;
-    return COMPARE(a->rank, b->rank)               ?:
+    int by_habit = a->rank == WAIT_RANK_STALL ? COMPARE(habit_of(a), habit_of(b)) : 0;
+    return COMPARE(a->rank, b->rank) ?: by_habit ?:
            COMPARE(b->duration_ns, a->duration_ns) ?:
            COMPARE(a->span.start_ns, b->span.start_ns);
 }

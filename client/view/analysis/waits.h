@@ -31,7 +31,7 @@ struct wait_group {
 
 struct waits {
     struct catalog catalog;
-    struct table groups; // By rank, then the longest first.
+    struct table groups; // By rank, stalls by how surely they are trouble, then the longest first.
     struct table list;   // Likewise, if asked for.
     uint64_t counts[WAIT_RANK_ROUTINE + 1];
 };

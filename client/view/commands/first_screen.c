@@ -6,7 +6,6 @@
 #include "client/view/commands/summary.h"
 
 #define NOTES_SHOWN 3
-#define STALLS_SHOWN 4
 #define TOP_SHOWN 6
 #define NAME_WIDTH 16
 #define LEFT_WIDTH (2 + NAME_WIDTH + 8)
@@ -54,21 +53,16 @@ static void print_changes(const struct request *request, const struct overview *
 static void print_waits_and_vitals(const struct request *request, const struct overview *overview) {
     const struct waits *waits = &overview->waits;
     if (waits->groups.count > 0) {
-        uint64_t rest = waits->counts[WAIT_RANK_STALL];
         print_heading("Longest unusual waits");
-        if (rest == 0)
+        if (overview->stall_count == 0)
             print("  None looks like a stall.\n");
-        for (uint32_t i = 0; i < STALLS_SHOWN && rest > 0; i++) {
-            const struct wait_group *group = table_row(&waits->groups, i);
-            print_wait_group(request, &waits->catalog, group, 2);
-            rest -= group->count;
-        }
+        for (uint32_t i = 0; i < overview->stall_count; i++)
+            print_wait_group(request, &waits->catalog, overview->stalls[i], 2);
         print_styled(STYLE_DIM,
-                     "  `profview waits` has %" PRIu64 " more stall%s, %" PRIu64
-                     " one-off sleep%s and %" PRIu64 " routine wait%s.\n",
-                     rest, plural(rest), waits->counts[WAIT_RANK_ONE_OFF],
-                     plural(waits->counts[WAIT_RANK_ONE_OFF]), waits->counts[WAIT_RANK_ROUTINE],
-                     plural(waits->counts[WAIT_RANK_ROUTINE]));
+                     "  `profview waits` has them all. Stalls: %" PRIu64
+                     ", one-off sleeps: %" PRIu64 ", routine: %" PRIu64 ".\n",
+                     waits->counts[WAIT_RANK_STALL], waits->counts[WAIT_RANK_ONE_OFF],
+                     waits->counts[WAIT_RANK_ROUTINE]);
     }
     CLEANUP(buffer_release) struct buffer text = {0};
     if (overview->vital_jumps.count > 0)

@@ -36,12 +36,12 @@ static json_object *findings_json(const struct request *request, const struct ov
     return list;
 }
 
-static json_object *stalls_json(const struct request *request, const struct waits *waits) {
+static json_object *stalls_json(const struct request *request, const struct overview *overview) {
+    const struct waits *waits = &overview->waits;
     CLEANUP(buffer_release) struct buffer text = {0};
     json_object *list = json_object_new_array();
-    EACH_ROW (struct wait_group, group, &waits->groups) {
-        if (group->rank != WAIT_RANK_STALL || json_length(list) == OVERVIEW_TOP)
-            break;
+    for (uint32_t i = 0; i < overview->stall_count; i++) {
+        const struct wait_group *group = overview->stalls[i];
         json_object *item = wait_json(&waits->catalog, &group->longest);
         json_set_int(&item, "count", (int64_t)group->count);
         json_set_text(&item, "text", phrase_wait(request, &waits->catalog, group, &text));
@@ -106,7 +106,7 @@ json_object *first_screen_json(const struct request *request, const struct overv
                     &object);
     json_set(&object, "changes", findings_json(request, overview, &overview->changes));
     json_set(&object, "odd_hosts", findings_json(request, overview, &overview->odd_hosts));
-    json_set(&object, "stalls", stalls_json(request, &overview->waits));
+    json_set(&object, "stalls", stalls_json(request, overview));
     json_set(&object, "vital_jumps", vitals_json(request, &overview->vital_jumps));
     json_set(&object, "timeline", timeline);
     json_set(&object, "units", usages_json(activity, &activity->units));

@@ -8,6 +8,10 @@
 
 #define MAX_FRAME_WIDTH 60
 #define ARROW " > "
+// The ways into a program, a thread and the kernel, which are the same in every stack.
+#define DOORWAYS                                                                                   \
+    "_start __libc_start_*main clone3 start_thread entry_SYSCALL_* do_syscall_64 x64_sys_call "    \
+    "el0* do_el0_svc invoke_syscall*"
 
 struct units_text phrase_rate(const struct request *request, double per_ns) {
     struct units_text out;
@@ -119,18 +123,20 @@ void print_stack(const struct catalog *catalog, uint32_t stack, uint32_t key_dep
     unsigned width = output_columns() - indent;
     for (uint32_t i = 0; i < depth; i++) {
         uint32_t frame = frames[depth - 1 - i];
-        if (i == 0 || frame != frames[depth - i]) { // Recursion is shown once.
-            buffer_clear(&safe);
-            text_put_printable(&safe, catalog_label(catalog, frame, &text));
-            buffer_clear(&text);
-            text_put_fitted(&text, buffer_text(&safe), MIN(MAX_FRAME_WIDTH, width - 4));
-            must(strings_append(&labels, buffer_text(&text), text.size));
-        }
+        bool recurs = i > 0 && frame == frames[depth - i];
+        if (recurs || (i + 1 < depth && name_matches(DOORWAYS, catalog_frame(catalog, frame).name)))
+            continue;
+        buffer_clear(&safe);
+        text_put_printable(&safe, catalog_label(catalog, frame, &text));
+        buffer_clear(&text);
+        text_put_fitted(&text, buffer_text(&safe), MIN(MAX_FRAME_WIDTH, width - 4));
+        must(strings_append(&labels, buffer_text(&text), text.size));
         if (i < key_depth)
             places[0] = labels.count - 1;
         if (catalog_frame(catalog, frame).kind != MODULE_KERNEL)
             places[1] = labels.count - 1;
     }
+    places[0] = key_depth > 0 ? places[0] : places[1];
     uint32_t reach = MIN(3 * labels.count, 300);
     unsigned lines;
     while ((lines = lay_out(&labels, places, reach, width, &text)) > max_lines && reach > 0)
@@ -153,7 +159,7 @@ void print_wait_group(const struct request *request, const struct catalog *catal
                  units_duration(wait->duration_ns).text);
     print("  %s\n", phrase_wait(request, catalog, group, &text));
     if (max_stack_lines > 0)
-        print_stack(catalog, wait_stack(catalog, wait->stack), UINT32_MAX, 6, max_stack_lines);
+        print_stack(catalog, wait_stack(catalog, wait->stack), 0, 6, max_stack_lines);
 }
 
 const char *spark(double value, double top) {

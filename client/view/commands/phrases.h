@@ -16,8 +16,9 @@ const char *phrase_vital(const struct request *request, const struct vital_jump 
 // A rate as "1.25 CPUs" or "300/s".
 struct units_text phrase_rate(const struct request *request, double per_ns);
 
-// Prints "main > work > leaf" on at most MAX_LINES lines. If it is longer, the frames furthest from
-// the KEY_DEPTH-th and from the last one outside the kernel are left out.
+// Prints "main > work > leaf" on at most MAX_LINES lines, without recursion and start-up code. If
+// it is longer, it keeps the frames nearest to the last one outside the kernel and to the
+// KEY_DEPTH-th.
 void print_stack(const struct catalog *catalog, uint32_t stack, uint32_t key_depth, unsigned indent,
                  unsigned max_lines);
 // A wait group's two or three lines.

@@ -47,7 +47,7 @@ function showFindings() {
   for (const item of facts.odd_hosts)
     addFinding("", item, item.end_ns, "samples", () => threadsWhere(visible(item.host), (i) => onHost(item, i)));
   facts.changes.forEach((item, i) => addFinding(`${i + 1}.`, item, item.end_ns, "samples", process(item)));
-  for (const item of facts.stalls.slice(0, 4))
+  for (const item of facts.stalls)
     addFinding("Stall", item, item.start_ns + item.duration_ns, "stalls", process(item));
   for (const item of facts.vital_jumps) addFinding("Host", item, item.end_ns, "samples");
   if (!byId("findings").firstChild)
