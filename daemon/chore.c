@@ -7,6 +7,7 @@ static void finish(struct task *task) {
     struct chore *chore = CONTAINER_OF(task, struct chore, task);
     chore->chores->running--;
     if (chore->timer) {
+        chore->chores->awaited--;
         chore->timer = sd_event_source_disable_unref(chore->timer);
         chore->done(chore, chore->status, &chore->error);
     }
@@ -24,7 +25,9 @@ static void fail(struct chore *chore, int code) {
     struct error error;
     chore->timer = sd_event_source_disable_unref(chore->timer);
     if (code == -ETIMEDOUT)
-        error_format(&error, "the snapshot folder has not answered for %d s. Check its mount",
+        error_format(&error,
+                     "the snapshot folder has not answered for %d s. Check its mount, or use "
+                     "`profctl snapshot -o FILE`",
                      PATIENCE_SECONDS);
     else
         error_format(&error, "can't start work on the snapshot folder: %s. Check its mount",
@@ -32,7 +35,9 @@ static void fail(struct chore *chore, int code) {
     chore->done(chore, code, &error);
 }
 
-static int on_timeout(sd_event_source *source UNUSED, uint64_t time_us UNUSED, void *chore) {
+static int on_timeout(sd_event_source *source UNUSED, uint64_t time_us UNUSED, void *context) {
+    struct chore *chore = context;
+    chore->chores->awaited--;
     fail(chore, -ETIMEDOUT);
     return 0;
 }
@@ -48,6 +53,7 @@ void chore_start(struct chores *chores, struct chore *chore) {
         r = thread_start(NULL, "profd-writer", work, chore);
     if (r >= 0) {
         chores->running++;
+        chores->awaited++;
         return;
     }
     fail(chore, r);

@@ -11,6 +11,7 @@ struct chores {
     sd_event *loop;
     struct mailbox *mailbox;
     size_t running;
+    size_t awaited; // Those of them that have not been given up on.
 };
 
 // Part of a larger structure, which must hold all that `work` touches.

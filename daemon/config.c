@@ -12,6 +12,7 @@
 
 struct parsing {
     struct config *config;
+    const char *path;
     char *rest;
     int line;
     int status;
@@ -33,7 +34,7 @@ static char *read_line(char *out, int size, void *context) {
 }
 
 static int set_trimmed(struct config *config, const char *section, const char *key,
-                       const char *value, struct error *error) {
+                       const char *value, const char *origin, struct error *error) {
     CLEANUP(freep)
     char *section_copy = strdup(section), *key_copy = strdup(key), *value_copy = strdup(value);
     if (!section_copy || !key_copy || !value_copy)
@@ -41,12 +42,14 @@ static int set_trimmed(struct config *config, const char *section, const char *k
     if (!*text_trim(section_copy))
         return error_set(error, -EINVAL, "%s= needs a section above it, such as [Recorder]", key);
     return config_set(config, text_trim(section_copy), text_trim(key_copy),
-                      text_unquote(value_copy), error);
+                      text_unquote(value_copy), origin, error);
 }
 
 static int handle_line(void *context, const char *section, const char *key, const char *value) {
     struct parsing *parsing = context;
-    parsing->status = set_trimmed(parsing->config, section, key, value, parsing->error);
+    char origin[PATH_MAX];
+    snprintf(origin, sizeof origin, "%s:%d", parsing->path, parsing->line);
+    parsing->status = set_trimmed(parsing->config, section, key, value, origin, parsing->error);
     return parsing->status == 0;
 }
 
@@ -67,7 +70,7 @@ static int load_file(struct config *config, const char *path, bool must_exist,
         for (char *at = (char *)text.data; (at = strchr(at, '\r'));)
             *at = '\n';
 
-    struct parsing parsing = {config, (char *)text.data, .error = error};
+    struct parsing parsing = {config, path, (char *)text.data, .error = error};
     ini_allow_multiline = false;
     ini_stop_on_first_error = true;
     ini_inline_comment_prefixes = comment_starts;
@@ -110,7 +113,7 @@ static int apply_override(struct config *config, const char *text, struct error 
         return error_set(error, -EINVAL,
                          "--set %s: write Section.Key=VALUE, such as Recorder.Frequency=99", text);
     *dot = 0;
-    int r = set_trimmed(config, section, dot + 1, value, error);
+    int r = set_trimmed(config, section, dot + 1, value, "--set", error);
     return r < 0 ? error_set(error, r, "--set %.200s: %s", text, error->text) : 0;
 }
 
@@ -120,11 +123,11 @@ static int set_directory(struct config *config, const char *directory, struct er
     buffer_printf(&path, "%s%s%s", here ?: "", here ? "/" : "", directory);
     if (path.failed)
         return error_set(error, -ENOMEM, "out of memory");
-    return config_set(config, "Snapshots", "Directory", (char *)path.data, error);
+    return config_set(config, "Snapshots", "Directory", (char *)path.data, "--snapshot-dir", error);
 }
 
 int config_load(const struct config_sources *sources, struct config **result, struct error *error) {
-    CLEANUP(freep) struct config *config = malloc(sizeof *config);
+    CLEANUP(freep) struct config *config = calloc(1, sizeof *config);
     if (!config)
         return error_set(error, -ENOMEM, "out of memory");
     config_set_defaults(config);

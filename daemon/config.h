@@ -1,8 +1,7 @@
 // The settings: defaults, then the file and its drop-ins, then --set.
 #pragma once
 
-#include "core/base/buffer.h"
-#include "core/perf/event.h"
+#include "daemon/rules/config.h"
 
 #define CONFIG_DEFAULT_PATH "/etc/profd/profd.conf"
 #define CONFIG_MAX_EVENTS 16
@@ -23,11 +22,17 @@ struct recorder_config {
 
 struct snapshots_config {
     char directory[PATH_MAX];
+    uint64_t max_use_bytes;
+    uint64_t keep_free_bytes;
+    uint64_t checkpoint_ns; // 0: no checkpoints.
+    char hook[PATH_MAX];
+    uint64_t hook_limit_ns;
 };
 
 struct config {
     struct recorder_config recorder;
     struct snapshots_config snapshots;
+    struct rules_config rules;
 };
 
 // Where the settings come from. A reload reads them all again.
@@ -42,10 +47,12 @@ struct config_sources {
 int config_load(const struct config_sources *sources, struct config **config, struct error *error);
 
 // In config_keys.c.
+// CONFIG must be zeroed.
 void config_set_defaults(struct config *config);
-// Names are matched in any letter case. An empty VALUE restores the default.
+// Names are matched in any letter case. An empty VALUE restores the default. ORIGIN is a
+// file and line, or an option, for what only config_finish can find wrong.
 int config_set(struct config *config, const char *section, const char *key, const char *value,
-               struct error *error);
+               const char *origin, struct error *error);
 // After the last config_set.
 int config_finish(struct config *config, struct error *error);
 // Appends the settings in force, in the form of a file.

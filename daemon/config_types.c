@@ -54,7 +54,7 @@ static int set_duration(const struct config_key *key, void *member, const char *
     return set_number(key, member, value, error, units_parse_duration);
 }
 
-static void show_duration(const void *member, struct buffer *out) {
+void config_show_duration(const void *member, struct buffer *out) {
     static const struct unit units[] = {{3600 * NS_PER_SEC, "h"},
                                         {60 * NS_PER_SEC, "min"},
                                         {NS_PER_SEC, "s"},
@@ -105,7 +105,7 @@ static int set_text(const struct config_key *key, void *member, const char *valu
     return 0;
 }
 
-static void show_text(const void *member, struct buffer *out) {
+void config_show_text(const void *member, struct buffer *out) {
     buffer_printf(out, "%s", (const char *)member);
 }
 
@@ -117,8 +117,8 @@ static int set_path(const struct config_key *key, void *member, const char *valu
 
 const struct config_type config_count = {set_count, show_count};
 const struct config_type config_size = {set_size, show_size};
-const struct config_type config_duration = {set_duration, show_duration};
+const struct config_type config_duration = {set_duration, config_show_duration};
 const struct config_type config_percent = {set_percent, show_percent};
 const struct config_type config_bool = {set_bool, show_bool};
-const struct config_type config_text = {set_text, show_text};
-const struct config_type config_path = {set_path, show_text};
+const struct config_type config_text = {set_text, config_show_text};
+const struct config_type config_path = {set_path, config_show_text};

@@ -31,8 +31,32 @@ extern const struct config_type config_bool;
 // For arrays of char.
 extern const struct config_type config_text, config_path;
 
+void config_show_duration(const void *member, struct buffer *out);
+void config_show_text(const void *member, struct buffer *out);
+
 // Says that VALUE won't do, and what would.
 int config_refuse(const struct config_key *key, const char *value, struct error *error);
+
+// In config_table.c. SETTINGS is the structure that the keys' offsets refer to.
+
+struct config_table {
+    const struct config_key *keys;
+    size_t count;
+};
+
+// In any letter case. Either name may be NULL, which matches all.
+const struct config_key *config_table_find(struct config_table table, const char *section,
+                                           const char *name);
+// Says that SECTION has no key NAME, and which it has.
+int config_table_refuse(struct config_table table, const char *section, const char *name,
+                        struct error *error);
+void config_table_set_defaults(struct config_table table, void *settings);
+// An empty VALUE restores the default.
+int config_key_set(const struct config_key *key, void *settings, const char *value,
+                   struct error *error);
+// Appends "Key=value", and then END.
+void config_key_show(const struct config_key *key, const void *settings, const char *end,
+                     struct buffer *out);
 
 // In config_events.c.
 extern const struct config_type config_events;     // For struct recorder_config.

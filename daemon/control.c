@@ -100,23 +100,14 @@ void call_reply(struct call *call, json_object *parameters, int fd) {
     finish(call, NULL, parameters, fd);
 }
 
-void call_fail(struct call *call, const char *error_name, json_object *parameters) {
+void call_fail(struct call *call, const char *error_name, const char *key, const char *text) {
+    json_object *parameters = json_object_new_object();
+    json_set_text(&parameters, key, text);
     finish(call, error_name, parameters, -1);
 }
 
-static void fail_with_text(struct call *call, const char *error_name, const char *key,
-                           const char *text) {
-    json_object *parameters = json_object_new_object();
-    json_set_text(&parameters, key, text);
-    call_fail(call, error_name, parameters);
-}
-
 void call_fail_with(struct call *call, const char *message) {
-    fail_with_text(call, VARLINK_INTERFACE ".Failed", "message", message);
-}
-
-void call_fail_parameter(struct call *call, const char *parameter) {
-    fail_with_text(call, "org.varlink.service.InvalidParameter", "parameter", parameter);
+    call_fail(call, VARLINK_INTERFACE ".Failed", "message", message);
 }
 
 // Returns false if the input holds no whole request yet.

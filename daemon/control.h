@@ -21,12 +21,12 @@ int control_new(sd_event *loop, int listen_fd, const char *path, control_handler
 // Every call must have been answered.
 void control_free(struct control *control);
 
-// These take PARAMETERS. FD goes along with the reply unless it is -1, and is borrowed.
+// Takes PARAMETERS. FD goes along with the reply unless it is -1, and is borrowed.
 void call_reply(struct call *call, json_object *parameters, int fd);
-void call_fail(struct call *call, const char *error_name, json_object *parameters);
+// An error with one parameter.
+void call_fail(struct call *call, const char *error_name, const char *key, const char *text);
 // The error io.profd.Failed, with a message for a person.
 void call_fail_with(struct call *call, const char *message);
-void call_fail_parameter(struct call *call, const char *parameter);
 
 // In control_socket.c. A listening socket of mode 0660 and group profd, or -errno.
 int control_listen(const char *path, struct error *error);

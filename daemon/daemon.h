@@ -1,22 +1,29 @@
 // What the main thread's parts share.
 #pragma once
 
-#include "daemon/chore.h"
-#include "daemon/config.h"
-#include "daemon/control.h"
+#include "core/protocol/varlink.h"
+#include "daemon/checkpoints.h"
+#include "daemon/hooks.h"
 #include "daemon/manager.h"
+#include "daemon/rules/rules.h"
 #include "daemon/snapshots.h"
+#include "daemon/timer.h"
 
 struct daemon {
     const struct config_sources *sources;
     struct config *config;
+    uint64_t started_ns;
     sd_event *loop;
     struct mailbox mailbox;
     struct manager manager;
     struct chores chores;
+    struct chores errands; // For clients, who must not use up the others.
     struct recorder *recorder;
     struct control *control;
     struct snapshots snapshots;
+    struct checkpoints checkpoints;
+    struct hooks hooks;
+    struct rules *rules;
     bool is_stopping;
 };
 
@@ -29,3 +36,6 @@ int daemon_reload(struct daemon *daemon, struct error *error);
 // In methods.c: the control_handler. CONTEXT is the daemon.
 void methods_dispatch(void *context, struct call *call, const char *method,
                       json_object *parameters);
+
+// In status.c.
+json_object *status_describe(const struct daemon *daemon);

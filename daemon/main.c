@@ -78,6 +78,7 @@ static void prepare_process(void) {
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
     if (getpriority(PRIO_PROCESS, 0) == 0)
         setpriority(PRIO_PROCESS, 0, NICENESS);
+    signal(SIGCHLD, SIG_DFL);
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
 }
@@ -99,6 +100,8 @@ int main(int argc, char **argv) {
     mallopt(M_MMAP_THRESHOLD, 256 * KIB);
     if (argc == 2 && streq(argv[1], RESOLVER_ARGUMENT))
         resolver_main();
+    if (argc == 4 && streq(argv[1], HOOK_ARGUMENT))
+        hook_exec(argv + 2);
 
     CLEANUP(freep) char **overrides = calloc((size_t)argc, sizeof *overrides);
     struct options options = {.sources.overrides = overrides,

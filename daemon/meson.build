@@ -10,18 +10,34 @@ daemon_dependencies = [
   dependency('threads'),
 ]
 
+interfaces = configuration_data()
+foreach name : ['io.profd', 'org.varlink.service']
+  interfaces.set_quoted(name.underscorify().to_upper(),
+    import('fs').read(name + '.varlink').replace('\n', '\\n'))
+endforeach
+configure_file(output: 'interfaces.h', configuration: interfaces)
+install_data('io.profd.varlink', install_dir: get_option('datadir') / 'profd')
+
 daemon = declare_dependency(
   link_with: static_library('daemon',
     files(
+      'checkpoints.c',
       'chore.c',
       'config.c',
       'config_events.c',
       'config_keys.c',
+      'config_table.c',
       'config_types.c',
       'control.c',
       'control_socket.c',
       'daemon.c',
-      'folder.c',
+      'folder/checkpoint.c',
+      'folder/checkpoint_read.c',
+      'folder/folder.c',
+      'folder/retention.c',
+      'folder/survey.c',
+      'hook_exec.c',
+      'hooks.c',
       'log.c',
       'mailbox.c',
       'manager.c',
@@ -46,12 +62,23 @@ daemon = declare_dependency(
       'recorder/source.c',
       'recorder/source_read.c',
       'recorder/space.c',
+      'recovery.c',
       'resolver/channel.c',
       'resolver/jit.c',
       'resolver/modules.c',
       'resolver/resolver.c',
       'resolver/sandbox.c',
+      'rules/cgroup.c',
+      'rules/config.c',
+      'rules/cpu.c',
+      'rules/event.c',
+      'rules/gate.c',
+      'rules/oom.c',
+      'rules/pressure.c',
+      'rules/rules.c',
       'snapshots.c',
+      'status.c',
+      'trigger.c',
       'vitals/vitals.c',
     ),
     waits_sources,

@@ -1,11 +1,15 @@
 #include "daemon/snapshots.h"
 
 #include "core/base/hash.h"
+#include "core/base/io.h"
 #include "core/base/units.h"
 #include "core/format/snapshot.h"
 #include "daemon/daemon.h"
-#include "daemon/folder.h"
+#include "daemon/folder/folder.h"
 #include "daemon/log.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
 
 #define MAX_WAITING 1024
 
@@ -14,160 +18,246 @@ struct making {
     struct trigger *triggers;
     struct capture capture;
     struct chore chore;
-    char folder[PATH_MAX];
-    char path[PATH_MAX];
-    uint64_t wall_ns;
-    struct buffer head;
+    struct snapshots_config config;
+    struct survey survey;
+    bool is_automatic;
+    json_object *description;
 };
 
-static void start_next(struct daemon *daemon);
-
-// With REPLY NULL, fails them with MESSAGE.
-static void answer_all(struct trigger **triggers, json_object *reply, const char *message) {
-    struct trigger *trigger, *next;
-    DL_FOREACH_SAFE (TAKE(*triggers), trigger, next) {
-        if (trigger->call && reply)
-            call_reply(trigger->call, json_object_get(reply), -1);
-        else if (trigger->call)
-            call_fail_with(trigger->call, message);
-        free(trigger);
-    }
-}
-
-static void free_making(struct making *making) {
+static void free_making(struct chore *chore) {
+    struct making *making = CONTAINER_OF(chore, struct making, chore);
     capture_release(&making->capture);
-    buffer_release(&making->head);
+    survey_release(&making->survey);
+    json_object_put(making->description);
     free(making);
 }
 
-static void destroy(struct chore *chore) {
-    free_making(CONTAINER_OF(chore, struct making, chore));
+static void fail(struct daemon *daemon, struct trigger **triggers, const char *message) {
+    const char *reason = (*triggers)->reason;
+    daemon->snapshots.failed++;
+    log_fields(LOG_ERR, LOG_FIELDS(MESSAGE_NOT_SAVED, log_field("PROFD_REASON=%s", reason).text),
+               "%s (%s)", message, reason);
+    manager_set_status("Recording; %s", message);
+    trigger_answer_all(triggers, NULL, -1, message);
 }
 
-static json_object *describe(const struct making *making) {
-    json_object *reply = json_object_new_object(), *header = making->capture.header;
-    json_set_text(&reply, "path", making->path);
-    json_set_int(&reply, "bytes", (int64_t)(making->head.size + making->capture.chunks.size));
-    json_set_int(&reply, "time_ns", (int64_t)making->wall_ns);
-    json_set_text(&reply, "reason", json_get_text(header, "reason"));
-    return reply;
+void snapshots_announce(struct daemon *daemon, json_object *description) {
+    struct snapshots *snapshots = &daemon->snapshots;
+    const char *path = json_get_text(description, "path");
+    const char *reason = json_get_text(description, "reason");
+    uint64_t size_bytes = (uint64_t)json_get_int(description, "bytes");
+    snapshots->saved++;
+    json_object_put(snapshots->last);
+    snapshots->last = json_object_get(description);
+    log_fields(LOG_INFO,
+               LOG_FIELDS(MESSAGE_SAVED, log_field("PROFD_PATH=%s", path).text,
+                          log_field("PROFD_REASON=%s", reason).text,
+                          log_field("PROFD_BYTES=%ju", (uintmax_t)size_bytes).text),
+               "saved %s (%s): %s", path, units_size(size_bytes).text, reason);
+    manager_set_status("Recording; last snapshot %s", path);
+    hooks_run(&daemon->hooks, &daemon->config->snapshots, path, reason);
 }
 
-static void finish(struct chore *chore, int status, const struct error *error) {
+static int take_survey(struct chore *chore, struct error *error UNUSED) {
+    struct making *making = CONTAINER_OF(chore, struct making, chore);
+    CLEANUP(closep) int fd = open(making->config.directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    // If this fails, the next save takes its own, and says what is wrong.
+    (void)survey_take(&making->survey, fd);
+    return 0;
+}
+
+static void on_surveyed(struct chore *chore, int status, const struct error *error UNUSED) {
     struct making *making = CONTAINER_OF(chore, struct making, chore);
     struct snapshots *snapshots = &making->daemon->snapshots;
-    if (status < 0) {
-        snapshots->failed++;
-        log_error("%s", error->text);
-        answer_all(&making->triggers, NULL, error->text);
-    } else {
-        snapshots->saved++;
-        json_object_put(snapshots->last);
-        snapshots->last = describe(making);
-        answer_all(&making->triggers, snapshots->last,
-                   "the snapshot was saved, but memory ran out");
-        log_info("saved %s (%s): %s", making->path,
-                 units_size((uint64_t)json_get_int(snapshots->last, "bytes")).text,
-                 json_get_text(snapshots->last, "reason"));
+    snapshots->is_surveying = false;
+    if (status == 0 && snapshots->is_survey_due) {
+        snapshots_survey(making->daemon);
+    } else if (status == 0) {
+        survey_release(&snapshots->survey);
+        snapshots->survey = making->survey;
+        making->survey = (struct survey){0};
     }
-    snapshots->is_busy = false;
-    start_next(making->daemon);
+}
+
+void snapshots_survey(struct daemon *daemon) {
+    struct snapshots *snapshots = &daemon->snapshots;
+    snapshots->is_survey_due = snapshots->is_surveying;
+    if (snapshots->is_surveying || snapshots->is_saving || daemon->is_stopping)
+        return;
+    struct making *making = malloc(sizeof *making);
+    if (!making)
+        return;
+    *making = (struct making){daemon, .chore = {take_survey, on_surveyed, free_making},
+                              .config = daemon->config->snapshots};
+    snapshots->is_surveying = true;
+    chore_start(&daemon->chores, &making->chore);
 }
 
 static int save(struct chore *chore, struct error *error) {
     struct making *making = CONTAINER_OF(chore, struct making, chore);
-    const struct buffer *chunks = &making->capture.chunks;
-    int r = snapshot_put_header(&making->head, making->capture.header, chunks->data, chunks->size);
-    if (r < 0)
-        return error_set(error, r, "can't make a snapshot: %s", strerror(-r));
-    return folder_save(making->folder, making->wall_ns, &making->head, chunks, making->path, error);
+    struct folder_file file = {making->capture.header, &making->capture.chunks,
+                               making->is_automatic};
+    return folder_save(&making->config, &making->survey, &file, &making->description, error);
 }
 
-static void add_reasons(json_object **header, const struct trigger *triggers) {
-    CLEANUP(buffer_release) struct buffer joined = {0};
-    json_object *reasons = json_object_new_array();
-    int64_t offset_ns = wall_offset_ns();
-    const struct trigger *trigger;
-    buffer_printf(&joined, "%s", triggers->reason);
-    DL_FOREACH (triggers, trigger) {
-        json_object *reason = json_object_new_object();
-        json_set_text(&reason, "text", trigger->reason);
-        json_set_text(&reason, "source", trigger->source);
-        json_set_int(&reason, "time_ns", (int64_t)trigger->time_ns + offset_ns);
-        json_push(&reasons, reason);
-        if (trigger != triggers && !streq(trigger->reason, trigger->prev->reason))
-            buffer_printf(&joined, "; %s", trigger->reason);
+static void on_saved(struct chore *chore, int status, const struct error *error) {
+    struct making *making = CONTAINER_OF(chore, struct making, chore);
+    struct daemon *daemon = making->daemon;
+    daemon->snapshots.is_saving = false;
+    if (status < 0) {
+        fail(daemon, &making->triggers, error->text);
+    } else {
+        trigger_answer_all(&making->triggers, making->description, -1, NULL);
+        snapshots_announce(daemon, making->description);
+        snapshots_survey(daemon);
     }
-    json_set(header, "reason", joined.failed ? NULL : json_new_text((char *)joined.data));
-    json_set(header, "reasons", reasons);
-    json_set_int(header, "trigger_ns", (int64_t)triggers->time_ns + offset_ns);
+    snapshots_advance(daemon);
 }
 
-static void abandon(struct making *making, int code) {
+static void start_saving(struct making *making) {
+    struct daemon *daemon = making->daemon;
+    making->config = daemon->config->snapshots;
+    making->survey = daemon->snapshots.survey;
+    daemon->snapshots.survey = (struct survey){0};
+    daemon->snapshots.is_saving = true;
+    chore_start(&daemon->chores, &making->chore);
+}
+
+// Sealed, because several callers may share it.
+static int stream(struct making *making) {
+    CLEANUP(buffer_release) struct buffer head = {0};
+    CLEANUP(closep) int fd = memfd_create("profd-snapshot", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    const struct buffer *chunks = &making->capture.chunks;
+    json_object *header = making->capture.header;
+    int r = fd < 0 ? last_error() : snapshot_put_header(&head, header, chunks->data, chunks->size);
+    r = r ?: io_write_all(fd, head.data, head.size);
+    r = r ?: io_write_all(fd, chunks->data, chunks->size);
+    if (r < 0 || fcntl(fd, F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_GROW | F_SEAL_SHRINK) < 0)
+        return r ?: last_error();
+    making->description = folder_describe(header, head.size + chunks->size, false);
+    if (!making->description)
+        return -ENOMEM;
+    making->daemon->snapshots.streamed++;
+    trigger_answer_all(&making->triggers, making->description, fd, NULL);
+    log_info("handed a snapshot (%s) to a client: %s", units_size(head.size + chunks->size).text,
+             json_get_text(header, "reason"));
+    return 0;
+}
+
+static void abandon(struct daemon *daemon, struct trigger **triggers, int code) {
     struct error error;
     error_format(&error, "can't make a snapshot: %s", strerror(-code));
-    finish(&making->chore, code, &error);
-    free_making(making);
+    fail(daemon, triggers, error.text);
 }
 
 static void on_captured(struct task *task) {
     struct making *making = CONTAINER_OF(task, struct making, capture.task);
-    add_reasons(&making->capture.header, making->triggers);
-    making->wall_ns = (uint64_t)json_get_int(making->capture.header, "trigger_ns");
-    memcpy(making->folder, making->daemon->config->snapshots.directory, sizeof making->folder);
-    if (making->capture.status < 0 || !making->capture.header)
-        abandon(making, making->capture.status ?: -ENOMEM);
-    else
-        chore_start(&making->daemon->chores, &making->chore);
+    struct daemon *daemon = making->daemon;
+    daemon->snapshots.is_capturing = false;
+    trigger_describe_all(making->triggers, &making->capture.header);
+    int r = making->capture.status ?: making->capture.header ? 0 : -ENOMEM;
+    if (r == 0 && !making->triggers->is_streamed) {
+        start_saving(making);
+    } else {
+        r = r ?: stream(making);
+        if (r < 0)
+            abandon(daemon, &making->triggers, r);
+        free_making(&making->chore);
+    }
+    snapshots_advance(daemon);
 }
 
-static void start_next(struct daemon *daemon) {
+static uint64_t due_ns(const struct daemon *daemon, const struct trigger *trigger) {
+    return daemon->is_stopping ? 0 : trigger->time_ns + trigger->after_ns;
+}
+
+// A rule never shares a person's file, which would get it past the limits on automatic ones.
+static bool can_share(const struct trigger *a, const struct trigger *b) {
+    return a->last_ns == b->last_ns && (a->last_ns == 0 || a->after_ns == b->after_ns) &&
+           a->is_streamed == b->is_streamed &&
+           (a->source == TRIGGER_RULE) == (b->source == TRIGGER_RULE);
+}
+
+// The triggers of the next snapshot, or NULL. Arms the timer for those that are not due yet.
+static struct trigger *take_due(struct daemon *daemon) {
     struct snapshots *snapshots = &daemon->snapshots;
-    if (snapshots->is_busy || !snapshots->waiting)
-        return;
-    struct making *making = calloc(1, sizeof *making);
-    if (!making) {
-        log_error("can't make a snapshot: out of memory");
-        answer_all(&snapshots->waiting, NULL, "can't make a snapshot: out of memory");
-        snapshots->waiting_count = 0;
-        return;
-    }
-    uint64_t last_ns = snapshots->waiting->last_ns, time_ns = snapshots->waiting->time_ns;
-    struct trigger *trigger, *next;
+    struct trigger *taken = NULL, *trigger, *next;
+    uint64_t time_ns = now_ns(), wake_ns = UINT64_MAX;
     DL_FOREACH_SAFE (snapshots->waiting, trigger, next) {
-        if (trigger->last_ns == last_ns) {
+        if (due_ns(daemon, trigger) > time_ns) {
+            wake_ns = MIN(wake_ns, due_ns(daemon, trigger));
+        } else if (taken ? can_share(taken, trigger)
+                         : trigger->is_streamed || !snapshots->is_saving) {
             DL_DELETE(snapshots->waiting, trigger);
-            DL_APPEND(making->triggers, trigger);
+            DL_APPEND(taken, trigger);
             snapshots->waiting_count--;
         }
     }
-    making->daemon = daemon;
-    making->chore = (struct chore){save, finish, destroy};
-    making->capture.done = on_captured;
-    making->capture.since_ns = last_ns == 0 ? 0 : time_ns - MIN(time_ns, last_ns);
-    snapshots->is_busy = true;
+    if (wake_ns != UINT64_MAX)
+        timer_arm(snapshots->timer, wake_ns - time_ns);
+    return taken;
+}
+
+static int start_capture(struct daemon *daemon, struct trigger *triggers) {
+    struct making *making = malloc(sizeof *making);
+    if (!making)
+        return -ENOMEM;
+    *making = (struct making){daemon,
+                              triggers,
+                              {.done = on_captured},
+                              {save, on_saved, free_making},
+                              .is_automatic = triggers->source == TRIGGER_RULE};
+    if (triggers->last_ns != 0)
+        making->capture.since_ns = triggers->time_ns - MIN(triggers->time_ns, triggers->last_ns);
     int r = recorder_capture(daemon->recorder, &making->capture);
     if (r < 0)
-        abandon(making, r);
+        free(making);
+    daemon->snapshots.is_capturing = r == 0;
+    return r;
+}
+
+void snapshots_advance(struct daemon *daemon) {
+    for (struct trigger *due; !daemon->snapshots.is_capturing && (due = take_due(daemon));) {
+        int r = start_capture(daemon, due);
+        if (r < 0)
+            abandon(daemon, &due, r);
+    }
 }
 
 void snapshots_trigger(struct daemon *daemon, const struct trigger *trigger) {
     struct snapshots *snapshots = &daemon->snapshots;
-    struct trigger *copy = snapshots->waiting_count < MAX_WAITING ? malloc(sizeof *copy) : NULL;
+    bool has_room = snapshots->waiting_count < MAX_WAITING && !daemon->is_stopping;
+    struct trigger *copy = has_room ? malloc(sizeof *copy) : NULL;
     if (!copy) {
-        log_error("too many snapshots are waiting. Dropped: %s", trigger->reason);
+        const char *cause = has_room              ? "out of memory"
+                            : daemon->is_stopping ? "profd is stopping"
+                                                  : "too many snapshots are waiting. Try again";
+        snapshots->failed++;
+        log_fields(LOG_ERR, LOG_FIELDS(MESSAGE_NOT_SAVED), "%s (%s)", cause, trigger->reason);
         if (trigger->call)
-            call_fail_with(trigger->call, "too many snapshots are waiting. Try again");
+            call_fail_with(trigger->call, cause);
         return;
     }
     *copy = *trigger;
     copy->time_ns = now_ns();
+    copy->wall_ns = clock_ns(CLOCK_REALTIME);
     DL_APPEND(snapshots->waiting, copy);
     snapshots->waiting_count++;
-    start_next(daemon);
+    snapshots_advance(daemon);
+}
+
+static int on_timer(sd_event_source *source UNUSED, uint64_t time_us UNUSED, void *daemon) {
+    snapshots_advance(daemon);
+    return 0;
+}
+
+int snapshots_start(struct daemon *daemon) {
+    return timer_new(daemon->loop, &daemon->snapshots.timer, on_timer, daemon);
 }
 
 void snapshots_release(struct snapshots *snapshots) {
-    answer_all(&snapshots->waiting, NULL, "profd is stopping");
+    trigger_answer_all(&snapshots->waiting, NULL, -1, "profd is stopping");
+    snapshots->timer = sd_event_source_disable_unref(snapshots->timer);
+    survey_release(&snapshots->survey);
     json_object_put(TAKE(snapshots->last));
 }

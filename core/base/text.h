@@ -19,3 +19,9 @@ char *text_trim(char *text);
 char *text_unquote(char *text);
 
 void text_hex(const uint8_t *data, size_t size, char *out); // OUT holds 2 * SIZE + 1 bytes.
+
+// The number after the first LABEL, as in the kernel's text files, or 0.
+static inline uint64_t text_number_after(const char *text, const char *label) {
+    const char *at = strstr(text, label);
+    return at ? strtoull(at + strlen(label), NULL, 10) : 0;
+}

@@ -7,6 +7,8 @@
 #include <sys/un.h>
 
 #define VARLINK_INTERFACE "io.profd"
+#define VARLINK_HELD_BACK VARLINK_INTERFACE ".HeldBack"
+#define VARLINK_MAX_AFTER_NS (3600 * NS_PER_SEC)
 #define VARLINK_DEFAULT_SOCKET "/run/profd/control"
 #define VARLINK_MAX_REQUEST_BYTES (64 * KIB)
 

@@ -1,0 +1,92 @@
+// The reply to Status.
+#include "core/base/text.h"
+#include "core/process/procfs.h"
+#include "daemon/daemon.h"
+
+#include <fcntl.h>
+#include <sys/resource.h>
+
+struct costs {
+    uint64_t memory_bytes;
+    uint64_t cpu_ns;
+};
+
+// Shared memory is the daemon's, though the resolver maps it too.
+static void add_process(struct costs *costs, int proc_fd, pid_t pid) {
+    CLEANUP(buffer_release) struct buffer text = {0};
+    struct timespec used;
+    clockid_t clock;
+    if (clock_getcpuclockid(pid, &clock) == 0 && clock_gettime(clock, &used) == 0)
+        costs->cpu_ns += timespec_ns(used);
+    if (procfs_read(proc_fd, (uint32_t)pid, 0, "status", &text) < 0)
+        return;
+    costs->memory_bytes += text_number_after((char *)text.data, "\nRssAnon:") * KIB;
+    if (pid == getpid())
+        costs->memory_bytes += text_number_after((char *)text.data, "\nRssShmem:") * KIB;
+}
+
+static void add_children(struct costs *costs, int proc_fd) {
+    CLEANUP(buffer_release) struct buffer threads = {0}, text = {0};
+    struct rusage ended;
+    (void)procfs_list(proc_fd, (uint32_t)getpid(), &threads);
+    for (size_t i = 0; i < threads.size / sizeof(uint32_t); i++) {
+        if (procfs_read(proc_fd, (uint32_t)getpid(), ((uint32_t *)threads.data)[i], "children",
+                        &text) < 0)
+            continue;
+        pid_t child;
+        for (char *at = (char *)text.data; (child = (pid_t)strtol(at, &at, 10)) > 0;)
+            add_process(costs, proc_fd, child);
+    }
+    if (getrusage(RUSAGE_CHILDREN, &ended) == 0)
+        costs->cpu_ns += (uint64_t)(ended.ru_utime.tv_sec + ended.ru_stime.tv_sec) * NS_PER_SEC +
+                         (uint64_t)(ended.ru_utime.tv_usec + ended.ru_stime.tv_usec) * NS_PER_US;
+}
+
+static void describe_costs(const struct daemon *daemon, json_object **status) {
+    CLEANUP(closep) int proc_fd = open("/proc", O_PATH | O_CLOEXEC);
+    json_object *events = json_get(*status, "events", json_type_array);
+    struct costs costs = {0};
+    struct stat store;
+    add_process(&costs, proc_fd, getpid());
+    add_children(&costs, proc_fd);
+    if (fstat(recorder_store_fd(daemon->recorder), &store) == 0)
+        costs.memory_bytes += (uint64_t)store.st_blocks * S_BLKSIZE;
+    for (size_t i = 0; i < json_length(events); i++) {
+        json_object *event = json_object_array_get_idx(events, i);
+        costs.memory_bytes +=
+            (uint64_t)(json_get_int(event, "ring_bytes") * json_get_int(event, "cpus"));
+    }
+    json_set_int(status, "memory_bytes", (int64_t)costs.memory_bytes);
+    json_set_int(status, "cpu_ns", (int64_t)costs.cpu_ns);
+    json_set_int(status, "cpus", sysconf(_SC_NPROCESSORS_ONLN));
+}
+
+static json_object *describe_checkpoints(const struct checkpoints *checkpoints) {
+    json_object *description = json_object_new_object();
+    if (checkpoints->written_ns != 0)
+        json_set_int(&description, "time_ns", (int64_t)checkpoints->written_ns);
+    if (*checkpoints->failure.text)
+        json_set_text(&description, "failure", checkpoints->failure.text);
+    return description;
+}
+
+json_object *status_describe(const struct daemon *daemon) {
+    const struct snapshots *snapshots = &daemon->snapshots;
+    json_object *status = json_object_new_object();
+    recorder_describe(daemon->recorder, &status);
+    json_set_int(&status, "pid", getpid());
+    json_set_text(&status, "version", PROFD_VERSION);
+    json_set_int(&status, "uptime_ns", (int64_t)(now_ns() - daemon->started_ns));
+    describe_costs(daemon, &status);
+    json_set_text(&status, "directory", daemon->config->snapshots.directory);
+    json_set_int(&status, "snapshots_saved", (int64_t)snapshots->saved);
+    json_set_int(&status, "snapshots_streamed", (int64_t)snapshots->streamed);
+    json_set_int(&status, "snapshots_failed", (int64_t)snapshots->failed);
+    if (snapshots->last)
+        json_set(&status, "last_snapshot", json_object_get(snapshots->last));
+    json_set_int(&status, "hooks_failed", (int64_t)daemon->hooks.failed);
+    if (daemon->config->snapshots.checkpoint_ns != 0)
+        json_set(&status, "checkpoint", describe_checkpoints(&daemon->checkpoints));
+    json_set(&status, "rules", rules_describe(daemon->rules));
+    return status;
+}
