@@ -16,7 +16,7 @@ struct recovery {
 
 static int recover(struct recovery *recovery, struct checkpoint *checkpoint, struct error *error) {
     CLEANUP(checkpoint_remains_release) struct checkpoint_remains remains = {0};
-    CLEANUP(survey_release) struct survey survey = {0};
+    CLEANUP(inventory_release) struct inventory inventory = {0};
     int r = checkpoint_read(checkpoint, &remains);
     if (r == 0 && remains.header) {
         struct trigger trigger = {.source = TRIGGER_CHECKPOINT,
@@ -33,7 +33,7 @@ static int recover(struct recovery *recovery, struct checkpoint *checkpoint, str
     if (r < 0)
         return error_set(error, r, "can't read %s: %s", checkpoint->name, strerror(-r));
     if (remains.header)
-        r = folder_save(&recovery->config, &survey,
+        r = folder_save(&recovery->config, &inventory,
                         &(struct folder_file){remains.header, &remains.chunks}, &recovery->saved,
                         error);
     if (r == 0)
@@ -65,7 +65,7 @@ static void finish(struct chore *chore, int status, const struct error *error) {
         snapshots_announce(daemon, recovery->saved);
         recovery_start(daemon);
     } else {
-        snapshots_survey(daemon);
+        snapshots_take_inventory(daemon);
     }
 }
 

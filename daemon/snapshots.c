@@ -19,7 +19,7 @@ struct making {
     struct capture capture;
     struct chore chore;
     struct snapshots_config config;
-    struct survey survey;
+    struct inventory inventory;
     bool is_automatic;
     json_object *description;
 };
@@ -27,7 +27,7 @@ struct making {
 static void free_making(struct chore *chore) {
     struct making *making = CONTAINER_OF(chore, struct making, chore);
     capture_release(&making->capture);
-    survey_release(&making->survey);
+    inventory_release(&making->inventory);
     json_object_put(making->description);
     free(making);
 }
@@ -58,38 +58,38 @@ void snapshots_announce(struct daemon *daemon, json_object *description) {
     hooks_run(&daemon->hooks, &daemon->config->snapshots, path, reason);
 }
 
-static int take_survey(struct chore *chore, struct error *error UNUSED) {
+static int take_inventory(struct chore *chore, struct error *error UNUSED) {
     struct making *making = CONTAINER_OF(chore, struct making, chore);
     CLEANUP(closep) int fd = open(making->config.directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     // If this fails, the next save takes its own, and says what is wrong.
-    (void)survey_take(&making->survey, fd);
+    (void)inventory_take(&making->inventory, fd);
     return 0;
 }
 
-static void on_surveyed(struct chore *chore, int status, const struct error *error UNUSED) {
+static void on_listed(struct chore *chore, int status, const struct error *error UNUSED) {
     struct making *making = CONTAINER_OF(chore, struct making, chore);
     struct snapshots *snapshots = &making->daemon->snapshots;
-    snapshots->is_surveying = false;
-    if (status == 0 && snapshots->is_survey_due) {
-        snapshots_survey(making->daemon);
+    snapshots->is_listing = false;
+    if (status == 0 && snapshots->is_listing_due) {
+        snapshots_take_inventory(making->daemon);
     } else if (status == 0) {
-        survey_release(&snapshots->survey);
-        snapshots->survey = making->survey;
-        making->survey = (struct survey){0};
+        inventory_release(&snapshots->inventory);
+        snapshots->inventory = making->inventory;
+        making->inventory = (struct inventory){0};
     }
 }
 
-void snapshots_survey(struct daemon *daemon) {
+void snapshots_take_inventory(struct daemon *daemon) {
     struct snapshots *snapshots = &daemon->snapshots;
-    snapshots->is_survey_due = snapshots->is_surveying;
-    if (snapshots->is_surveying || snapshots->is_saving || daemon->is_stopping)
+    snapshots->is_listing_due = snapshots->is_listing;
+    if (snapshots->is_listing || snapshots->is_saving || daemon->is_stopping)
         return;
     struct making *making = malloc(sizeof *making);
     if (!making)
         return;
-    *making = (struct making){daemon, .chore = {take_survey, on_surveyed, free_making},
+    *making = (struct making){daemon, .chore = {take_inventory, on_listed, free_making},
                               .config = daemon->config->snapshots};
-    snapshots->is_surveying = true;
+    snapshots->is_listing = true;
     chore_start(&daemon->chores, &making->chore);
 }
 
@@ -97,7 +97,7 @@ static int save(struct chore *chore, struct error *error) {
     struct making *making = CONTAINER_OF(chore, struct making, chore);
     struct folder_file file = {making->capture.header, &making->capture.chunks,
                                making->is_automatic};
-    return folder_save(&making->config, &making->survey, &file, &making->description, error);
+    return folder_save(&making->config, &making->inventory, &file, &making->description, error);
 }
 
 static void on_saved(struct chore *chore, int status, const struct error *error) {
@@ -109,7 +109,7 @@ static void on_saved(struct chore *chore, int status, const struct error *error)
     } else {
         trigger_answer_all(&making->triggers, making->description, -1, NULL);
         snapshots_announce(daemon, making->description);
-        snapshots_survey(daemon);
+        snapshots_take_inventory(daemon);
     }
     snapshots_advance(daemon);
 }
@@ -117,8 +117,8 @@ static void on_saved(struct chore *chore, int status, const struct error *error)
 static void start_saving(struct making *making) {
     struct daemon *daemon = making->daemon;
     making->config = daemon->config->snapshots;
-    making->survey = daemon->snapshots.survey;
-    daemon->snapshots.survey = (struct survey){0};
+    making->inventory = daemon->snapshots.inventory;
+    daemon->snapshots.inventory = (struct inventory){0};
     daemon->snapshots.is_saving = true;
     chore_start(&daemon->chores, &making->chore);
 }
@@ -258,6 +258,6 @@ int snapshots_start(struct daemon *daemon) {
 void snapshots_release(struct snapshots *snapshots) {
     trigger_answer_all(&snapshots->waiting, NULL, -1, "profd is stopping");
     snapshots->timer = sd_event_source_disable_unref(snapshots->timer);
-    survey_release(&snapshots->survey);
+    inventory_release(&snapshots->inventory);
     json_object_put(TAKE(snapshots->last));
 }

@@ -3,7 +3,7 @@
 // to each of its triggers. A streamed snapshot never waits for the folder.
 #pragma once
 
-#include "daemon/folder/survey.h"
+#include "daemon/folder/inventory.h"
 #include "daemon/trigger.h"
 
 struct daemon;
@@ -15,9 +15,9 @@ struct snapshots {
     bool is_capturing;
     bool is_saving;
     // Taken after each save, so that the next need not read the folder first.
-    struct survey survey;
-    bool is_surveying;
-    bool is_survey_due;
+    struct inventory inventory;
+    bool is_listing;
+    bool is_listing_due;
 
     uint64_t saved;
     uint64_t streamed;
@@ -34,7 +34,7 @@ void snapshots_advance(struct daemon *daemon);
 
 // Counts and logs a file that has been saved, and runs OnSnapshot=.
 void snapshots_announce(struct daemon *daemon, json_object *description);
-void snapshots_survey(struct daemon *daemon);
+void snapshots_take_inventory(struct daemon *daemon);
 
 // Fails the triggers that are still waiting.
 void snapshots_release(struct snapshots *snapshots);

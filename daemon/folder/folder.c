@@ -75,14 +75,14 @@ static int write_within_limits(struct retention *retention, const struct buffer 
     }
 }
 
-int folder_save(const struct snapshots_config *config, struct survey *survey,
+int folder_save(const struct snapshots_config *config, struct inventory *inventory,
                 const struct folder_file *file, json_object **description, struct error *error) {
     CLEANUP(buffer_release) struct buffer head = {0};
     CLEANUP(closep) int folder_fd = folder_open(config->directory);
     char name[NAME_MAX + 1];
     int r = MIN(folder_fd, 0)
                 ?: snapshot_put_header(&head, file->header, file->chunks->data, file->chunks->size);
-    struct retention retention = {config, folder_fd, survey, head.size + file->chunks->size,
+    struct retention retention = {config, folder_fd, inventory, head.size + file->chunks->size,
                                   file->is_automatic};
     r = r < 0 ? error_set(error, r, "%s. Mend that", strerror(-r))
               : write_within_limits(&retention, &head, file, name, error);
@@ -97,15 +97,16 @@ int folder_save(const struct snapshots_config *config, struct survey *survey,
 }
 
 int folder_list(const char *folder, json_object **result, struct error *error) {
-    CLEANUP(survey_release) struct survey survey = {0};
+    CLEANUP(inventory_release) struct inventory inventory = {0};
     CLEANUP(closep) int folder_fd = open_existing(folder);
-    int r = folder_fd < 0 ? folder_fd : survey_take(&survey, folder_fd);
+    int r = folder_fd < 0 ? folder_fd : inventory_take(&inventory, folder_fd);
     if (r < 0 && r != -ENOENT)
         return error_set(error, r, "can't list %s: %s", folder, strerror(-r));
     json_object *list = json_object_new_array();
-    for (size_t i = 0; i < survey.count; i++) {
-        const struct survey_entry *entry = &survey.entries[i];
-        CLEANUP(json_object_putp) json_object *header = survey_read_header(folder_fd, entry->name);
+    for (size_t i = 0; i < inventory.count; i++) {
+        const struct inventory_entry *entry = &inventory.entries[i];
+        CLEANUP(json_object_putp)
+        json_object *header = inventory_read_header(folder_fd, entry->name);
         json_object *description = folder_describe(header, entry->size_bytes, entry->is_automatic);
         if (!header)
             json_set_int(&description, "time_ns", (int64_t)entry->modified_ns);

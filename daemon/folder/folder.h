@@ -3,7 +3,7 @@
 
 #include "core/base/error.h"
 #include "daemon/config.h"
-#include "daemon/folder/survey.h"
+#include "daemon/folder/inventory.h"
 
 struct folder_file {
     json_object *header; // With its reasons. Borrowed, as are the chunks.
@@ -14,9 +14,9 @@ struct folder_file {
 // Opens the folder, and makes it first if it is missing.
 int folder_open(const char *folder);
 
-// Makes room, writes the file under a new name, and syncs it. SURVEY may be empty or out of date.
-// *DESCRIPTION gets the interface's type Snapshot.
-int folder_save(const struct snapshots_config *config, struct survey *survey,
+// Makes room, writes the file under a new name, and syncs it. INVENTORY may be empty or out of
+// date. *DESCRIPTION gets the interface's type Snapshot.
+int folder_save(const struct snapshots_config *config, struct inventory *inventory,
                 const struct folder_file *file, json_object **description, struct error *error);
 
 // An array of such descriptions, oldest first.

@@ -35,8 +35,8 @@ static struct shortfall measure(const struct retention *retention) {
                                   .block_bytes = MAX(disk.f_frsize, 1)};
     int64_t free_bytes = (int64_t)MIN((uint64_t)disk.f_bavail * disk.f_frsize, INT64_MAX / 4);
     int64_t new_bytes = on_disk(&shortfall, retention->size_bytes), automatic_bytes = new_bytes;
-    for (size_t i = 0; i < retention->survey->count; i++) {
-        struct survey_entry *entry = &retention->survey->entries[i];
+    for (size_t i = 0; i < retention->inventory->count; i++) {
+        struct inventory_entry *entry = &retention->inventory->entries[i];
         entry->is_chosen = false;
         shortfall.use += entry->is_own ? (int64_t)entry->size_bytes : 0;
         if (entry->is_own && entry->is_automatic && !entry->is_kept)
@@ -58,15 +58,15 @@ static bool is_short(const struct shortfall *shortfall) {
 
 static void choose(const struct retention *retention, bool automatic, struct shortfall *shortfall) {
     uint64_t wall_ns = clock_ns(CLOCK_REALTIME);
-    for (size_t i = 0; i < retention->survey->count; i++) {
-        struct survey_entry *entry = &retention->survey->entries[i];
+    for (size_t i = 0; i < retention->inventory->count; i++) {
+        struct inventory_entry *entry = &retention->inventory->entries[i];
         if (!is_short(shortfall) && shortfall->share <= 0)
             return;
         if (!entry->is_own || entry->is_kept || entry->is_automatic != automatic ||
             (!automatic && entry->modified_ns + DAY_NS > wall_ns))
             continue;
         CLEANUP(json_object_putp)
-        json_object *header = survey_read_header(retention->folder_fd, entry->name);
+        json_object *header = inventory_read_header(retention->folder_fd, entry->name);
         if (!header)
             continue;
         entry->is_chosen = true;
@@ -91,7 +91,7 @@ static int refuse(const struct retention *retention, const struct shortfall *sho
         spared);
 }
 
-static int delete_entry(const struct retention *retention, const struct survey_entry *entry,
+static int delete_entry(const struct retention *retention, const struct inventory_entry *entry,
                         const char *cause, struct error *error) {
     const char *folder = retention->config->directory;
     char mark[NAME_MAX + sizeof KEEP_SUFFIX];
@@ -112,9 +112,10 @@ static int delete_entry(const struct retention *retention, const struct survey_e
 }
 
 int retention_make_room(const struct retention *retention, struct error *error) {
-    struct survey *survey = retention->survey;
-    bool is_fresh = retention->is_disk_full || !survey_is_current(survey, retention->folder_fd);
-    int r = is_fresh ? survey_take(survey, retention->folder_fd) : 0;
+    struct inventory *inventory = retention->inventory;
+    bool is_fresh =
+        retention->is_disk_full || !inventory_is_current(inventory, retention->folder_fd);
+    int r = is_fresh ? inventory_take(inventory, retention->folder_fd) : 0;
     if (r < 0)
         return error_set(error, r, "%s. Mend that", strerror(-r));
     struct shortfall shortfall = measure(retention);
@@ -127,14 +128,14 @@ int retention_make_room(const struct retention *retention, struct error *error) 
         choose(retention, false, &shortfall);
     // A file's size or time can change without a sign on the folder.
     if (is_short(&shortfall) && !is_fresh) {
-        survey_release(survey);
+        inventory_release(inventory);
         return retention_make_room(retention, error);
     }
     if (is_short(&shortfall))
         return refuse(retention, &shortfall, error);
-    for (size_t i = 0; i < survey->count && r == 0; i++)
-        if (survey->entries[i].is_chosen)
-            r = delete_entry(retention, &survey->entries[i], cause, error);
+    for (size_t i = 0; i < inventory->count && r == 0; i++)
+        if (inventory->entries[i].is_chosen)
+            r = delete_entry(retention, &inventory->entries[i], cause, error);
     return r;
 }
 

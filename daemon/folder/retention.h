@@ -4,13 +4,13 @@
 
 #include "core/base/error.h"
 #include "daemon/config.h"
-#include "daemon/folder/survey.h"
+#include "daemon/folder/inventory.h"
 
 struct retention {
     const struct snapshots_config *config;
     int folder_fd;
-    struct survey *survey; // Taken anew if it is out of date.
-    uint64_t size_bytes;   // Of the new snapshot.
+    struct inventory *inventory; // Taken anew if it is out of date.
+    uint64_t size_bytes;         // Of the new snapshot.
     bool is_automatic;
     bool is_disk_full; // A write has just failed for lack of room.
 };

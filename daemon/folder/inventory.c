@@ -1,4 +1,4 @@
-#include "daemon/folder/survey.h"
+#include "daemon/folder/inventory.h"
 
 #include "core/base/io.h"
 #include "core/files/naming.h"
@@ -10,26 +10,27 @@
 
 DEFINE_CLEANUP(DIR, closedir)
 
-void survey_release(struct survey *survey) {
-    for (size_t i = 0; i < survey->count; i++)
-        free(survey->entries[i].name);
-    free(survey->entries);
-    *survey = (struct survey){0};
+void inventory_release(struct inventory *inventory) {
+    for (size_t i = 0; i < inventory->count; i++)
+        free(inventory->entries[i].name);
+    free(inventory->entries);
+    *inventory = (struct inventory){0};
 }
 
-static int add_entry(struct survey *survey, int folder_fd, const char *name,
+static int add_entry(struct inventory *inventory, int folder_fd, const char *name,
                      const struct naming *naming) {
     struct stat status;
     if (fstatat(folder_fd, name, &status, AT_SYMLINK_NOFOLLOW) < 0 || !S_ISREG(status.st_mode))
         return 0;
-    struct survey_entry entry = {strdup(name), (uint64_t)status.st_size,
-                                 timespec_ns(status.st_mtim)};
-    if (!entry.name || ARRAY_RESERVE(survey->entries, survey->capacity, survey->count + 1) < 0) {
+    struct inventory_entry entry = {strdup(name), (uint64_t)status.st_size,
+                                    timespec_ns(status.st_mtim)};
+    if (!entry.name ||
+        ARRAY_RESERVE(inventory->entries, inventory->capacity, inventory->count + 1) < 0) {
         free(entry.name);
         return -ENOMEM;
     }
     entry.is_own = naming_matches(naming, name, &entry.is_automatic);
-    survey->entries[survey->count++] = entry;
+    inventory->entries[inventory->count++] = entry;
     return 0;
 }
 
@@ -44,11 +45,11 @@ static int note_mark(struct strings *kept, int folder_fd, const char *mark) {
 }
 
 static int compare_ages(const void *left, const void *right) {
-    const struct survey_entry *a = left, *b = right;
+    const struct inventory_entry *a = left, *b = right;
     return COMPARE(a->modified_ns, b->modified_ns) ?: strcmp(a->name, b->name);
 }
 
-static int read_folder(struct survey *survey, DIR *folder) {
+static int read_folder(struct inventory *inventory, DIR *folder) {
     CLEANUP(strings_release) struct strings kept = {0};
     struct naming naming = naming_make(NULL, 0, false);
     int fd = dirfd(folder), r = 0;
@@ -57,38 +58,39 @@ static int read_folder(struct survey *survey, DIR *folder) {
         if (draft_remove_if_stale(fd, name))
             log_info("removed %s, which an interrupted write had left", name);
         else if (*name != '.' && ends_with(name, SNAPSHOT_SUFFIX))
-            r = add_entry(survey, fd, name, &naming);
+            r = add_entry(inventory, fd, name, &naming);
         else if (ends_with(name, SNAPSHOT_SUFFIX KEEP_SUFFIX))
             r = note_mark(&kept, fd, name);
     }
     r = r ?: -errno;
-    for (size_t i = 0; i < survey->count && kept.count > 0; i++)
-        survey->entries[i].is_kept = strings_find(&kept, survey->entries[i].name) >= 0;
+    for (size_t i = 0; i < inventory->count && kept.count > 0; i++)
+        inventory->entries[i].is_kept = strings_find(&kept, inventory->entries[i].name) >= 0;
     return r;
 }
 
-int survey_take(struct survey *survey, int folder_fd) {
+int inventory_take(struct inventory *inventory, int folder_fd) {
     CLEANUP(closep) int fd = openat(folder_fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     CLEANUP(closedirp) DIR *folder = fd < 0 ? NULL : fdopendir(fd);
     int r = folder ? 0 : last_error();
-    survey_release(survey);
+    inventory_release(inventory);
     if (folder)
-        r = fstat(take_fd(&fd), &survey->folder) < 0 ? last_error() : read_folder(survey, folder);
+        r = fstat(take_fd(&fd), &inventory->folder) < 0 ? last_error()
+                                                        : read_folder(inventory, folder);
     if (r < 0)
-        survey_release(survey);
-    else if (survey->count > 1)
-        qsort(survey->entries, survey->count, sizeof *survey->entries, compare_ages);
+        inventory_release(inventory);
+    else if (inventory->count > 1)
+        qsort(inventory->entries, inventory->count, sizeof *inventory->entries, compare_ages);
     return r;
 }
 
-bool survey_is_current(const struct survey *survey, int folder_fd) {
+bool inventory_is_current(const struct inventory *inventory, int folder_fd) {
     struct stat now;
-    return fstat(folder_fd, &now) == 0 && now.st_dev == survey->folder.st_dev &&
-           now.st_ino == survey->folder.st_ino &&
-           timespec_ns(now.st_ctim) == timespec_ns(survey->folder.st_ctim);
+    return fstat(folder_fd, &now) == 0 && now.st_dev == inventory->folder.st_dev &&
+           now.st_ino == inventory->folder.st_ino &&
+           timespec_ns(now.st_ctim) == timespec_ns(inventory->folder.st_ctim);
 }
 
-json_object *survey_read_header(int folder_fd, const char *name) {
+json_object *inventory_read_header(int folder_fd, const char *name) {
     CLEANUP(buffer_release) struct buffer start = {0}, text = {0};
     CLEANUP(closep)
     int fd = openat(folder_fd, name, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);

@@ -10,7 +10,7 @@
 // NAME.profsnap is kept for as long as NAME.profsnap.keep exists.
 #define KEEP_SUFFIX ".keep"
 
-struct survey_entry {
+struct inventory_entry {
     char *name;
     uint64_t size_bytes;
     uint64_t modified_ns;
@@ -20,18 +20,18 @@ struct survey_entry {
     bool is_chosen; // For retention's use.
 };
 
-struct survey {
-    struct survey_entry *entries; // Every *.profsnap, oldest first.
+struct inventory {
+    struct inventory_entry *entries; // Every *.profsnap, oldest first.
     size_t count;
     size_t capacity;
     struct stat folder; // As it was just before.
 };
 
 // Also removes the drafts of killed writers, and the marks of snapshots that are gone.
-int survey_take(struct survey *survey, int folder_fd);
+int inventory_take(struct inventory *inventory, int folder_fd);
 // Whether no file has come or gone since.
-bool survey_is_current(const struct survey *survey, int folder_fd);
-void survey_release(struct survey *survey);
+bool inventory_is_current(const struct inventory *inventory, int folder_fd);
+void inventory_release(struct inventory *inventory);
 
 // The header of the snapshot NAME, or NULL if it has none.
-json_object *survey_read_header(int folder_fd, const char *name);
+json_object *inventory_read_header(int folder_fd, const char *name);
