@@ -1,3 +1,4 @@
+subdir('bench')
 subdir('tools')
 subdir('unit')
 

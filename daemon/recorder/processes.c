@@ -293,9 +293,7 @@ static int apply_map(struct processes *table, struct process *process,
 }
 
 int processes_apply(struct processes *table, struct change *change) {
-    // Tasks outside our pid namespace all have the id 0.
-    if (change->pid == 0)
-        return 0;
+
     if (change->kind == CHANGE_FORK)
         return apply_fork(table, change);
     if (change->kind == CHANGE_EXEC)

@@ -110,6 +110,9 @@ static void add_record(struct sideband *sideband, uint32_t type,
                                   change.range.end,
                                   {record->device, record->inode, record->generation},
                                   record->name};
+    // Tasks outside our pid namespace all have the id 0.
+    if (record->pid == 0 && type != PERF_RECORD_KSYMBOL)
+        return;
     switch (type) {
     case PERF_RECORD_MMAP2:
         change.kind = CHANGE_MAP;

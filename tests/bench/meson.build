@@ -1,0 +1,1 @@
+executable('replay_rings', 'replay_rings.c', dependencies: daemon)
