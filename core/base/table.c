@@ -8,7 +8,7 @@
 #define MAX_ROWS (UINT32_C(1) << 30)
 
 // Keys come from strangers, so the seed is an address that they can't know.
-static uint32_t hash_bytes(const void *data, size_t size) {
+static inline __attribute__((always_inline)) uint32_t hash_bytes(const void *data, size_t size) {
     return (uint32_t)XXH3_64bits_withSeed(data, size, (uintptr_t)&getauxval);
 }
 
@@ -105,22 +105,31 @@ int table_append(struct table *table, const void *row) {
     return (int)table->count++;
 }
 
-static inline int find_row(const struct table *table, const void *key, uint32_t hash) {
-    uint32_t at = hash;
+// With a constant KEY_BYTES, hashing and comparing become a few instructions each.
+static inline __attribute__((always_inline)) int
+find_sized(const struct table *table, const void *key, size_t key_bytes, uint32_t *hash) {
+    uint32_t at = *hash = hash_bytes(key, key_bytes);
     int row;
     do
-        row = index_next(&table->index, hash, &at);
-    while (row >= 0 && memcmp(table_row(table, (uint32_t)row), key, table->key_bytes) != 0);
+        row = index_next(&table->index, *hash, &at);
+    while (row >= 0 && memcmp(table_row(table, (uint32_t)row), key, key_bytes) != 0);
     return row;
 }
 
+static int find_row(const struct table *table, const void *key, uint32_t *hash) {
+    if (table->key_bytes == 8)
+        return find_sized(table, key, 8, hash);
+    return table->key_bytes == 16 ? find_sized(table, key, 16, hash)
+                                  : find_sized(table, key, table->key_bytes, hash);
+}
+
 int table_find(const struct table *table, const void *key) {
-    return find_row(table, key, hash_bytes(key, table->key_bytes));
+    return find_row(table, key, &(uint32_t){0});
 }
 
 int table_intern(struct table *table, const void *row) {
-    uint32_t hash = hash_bytes(row, table->key_bytes);
-    int number = find_row(table, row, hash);
+    uint32_t hash;
+    int number = find_row(table, row, &hash);
     if (number >= 0)
         return number;
     if (index_make_room(&table->index) < 0)

@@ -6,6 +6,7 @@
 
 #define MAX_ENTRIES 1024
 #define MAX_ATTEMPTS 4
+#define MAX_DEFINITIONS 100000
 #define EXITED_ID UINT32_MAX // What the kernel reports once a task's ids are freed.
 
 void batch_init(struct batch *batch, struct replay *replay, struct arena *arena) {
@@ -94,6 +95,7 @@ static void put_entry(struct buffer *commands, const struct batch_entry *entry) 
     const struct sample_command command = {
         .space = entry->space->id,
         .process = entry->process->serial,
+        .chunk = sample->source->stream->serial,
         .is_compat = sample->abi == PERF_SAMPLE_REGS_ABI_32,
         .chain = queued_user_chain(sample),
         .chain_length = sample->user_depth,
@@ -114,6 +116,10 @@ static int ask_resolver(struct batch *batch) {
     buffer_put(&batch->commands, dropped->data, dropped->size);
     batch->commands.failed |= dropped->failed;
     buffer_clear(dropped);
+    if (batch->definitions.count > MAX_DEFINITIONS) {
+        buffer_put_varint(&batch->commands, COMMAND_FORGET);
+        table_clear(&batch->definitions);
+    }
     for (uint32_t i = 0; i < batch->asked.count; i++)
         put_entry(&batch->commands, batch_asked_entry(batch, i));
     struct link_handler handler = batch_handler(batch);
@@ -161,6 +167,7 @@ static void resolve(struct batch *batch) {
             return;
         link_fail(&batch->link, blame(batch, code));
         batch->replay->processes.resolver_generation++;
+        table_clear(&batch->definitions);
         buffer_clear(&batch->replay->processes.dropped_spaces);
     }
     batch_do_without_results(batch);

@@ -22,13 +22,16 @@ struct batch_entry {
     uint16_t hidden_kernel_frames; // The innermost.
 };
 
-// A user frame as the resolver defined it, and its row in the chunk that last needed it.
-struct definition {
+struct user_frame {
     enum module_kind kind;
     struct file *file;
     uint64_t offset;
     const char *name;
-    uint64_t chunk_serial;
+};
+
+// Where a frame that the resolver has defined was stored.
+struct definition {
+    uint32_t chunk_serial; // The low half.
     uint32_t chunk_row;
 };
 
@@ -45,7 +48,7 @@ struct batch {
     struct table entries;
     struct table asked; // uint32_t: the entry of each sample number that the resolver sees.
     struct table definitions;
-    struct table frames; // uint32_t: rows of `definitions`.
+    struct table frames; // uint32_t: frames' rows in their chunks.
     struct buffer commands;
     struct buffer results;
     uint64_t modules_checked_ns;
@@ -82,4 +85,5 @@ void batch_do_without_results(struct batch *batch);
 
 // In batch_store.c.
 int batch_store_thread(const struct queued_sample *sample, struct thread *thread);
+int batch_store_user_frame(const struct queued_sample *sample, struct user_frame frame);
 void batch_store(struct batch *batch, const struct batch_entry *entry);

@@ -89,21 +89,18 @@ int batch_store_thread(const struct queued_sample *sample, struct thread *thread
     return writer.failed ? -ENOMEM : (int)number;
 }
 
-static uint32_t put_user_frame(struct writer *writer, struct definition *definition) {
-    if (definition->chunk_serial == writer->serial)
-        return definition->chunk_row;
-    struct file *file = definition->file;
-    if (file && file->chunk_serial != writer->serial) {
-        file->chunk_row = put_module(writer, MODULE_FILE, file->path, file->build_id.hex);
-        file->chunk_serial = valid_serial(writer);
+int batch_store_user_frame(const struct queued_sample *sample, struct user_frame frame) {
+    struct writer writer = writer_for(sample);
+    struct file *file = frame.file;
+    if (file && file->chunk_serial != writer.serial) {
+        file->chunk_row = put_module(&writer, MODULE_FILE, file->path, file->build_id.hex);
+        file->chunk_serial = valid_serial(&writer);
     }
-    uint32_t module = file ? file->chunk_row
-                      : definition->kind == MODULE_JIT
-                          ? put_module(writer, MODULE_JIT, "[jit]", NULL)
-                          : 0;
-    definition->chunk_row = put_frame(writer, module, definition->offset, definition->name);
-    definition->chunk_serial = valid_serial(writer);
-    return definition->chunk_row;
+    uint32_t module = file ? file->chunk_row : 0;
+    if (frame.kind == MODULE_JIT)
+        module = put_module(&writer, MODULE_JIT, "[jit]", NULL);
+    uint32_t row = put_frame(&writer, module, frame.offset, frame.name);
+    return writer.failed ? -ENOMEM : (int)row;
 }
 
 static uint32_t put_kernel_frame(struct writer *writer, struct batch *batch, uint64_t address) {
@@ -136,9 +133,7 @@ static uint32_t put_stack(struct writer *writer, struct batch *batch,
                      put_frame(writer, put_module(writer, MODULE_TRUNCATED, NULL, NULL),
                                entry->truncation, "[truncated]"));
     for (uint32_t i = entry->frame_count; i-- > 0;)
-        stack = push(
-            writer, stack,
-            put_user_frame(writer, table_row(&batch->definitions, frames[entry->first_frame + i])));
+        stack = push(writer, stack, frames[entry->first_frame + i]);
     for (uint32_t i = entry->sample->kernel_depth; i-- > entry->hidden_kernel_frames;)
         stack = push(writer, stack, put_kernel_frame(writer, batch, chain[i] - (i > 0)));
     return stack;

@@ -34,7 +34,6 @@ struct files {
 struct open_job {
     struct job job;
     struct file *file;
-    struct mapped_file mapping;
 };
 
 struct files *files_new(struct opener *opener, int proc_fd, int nudge_fd) {
@@ -91,10 +90,6 @@ static struct file_stamp stamp_of(const struct file *file, const struct statx *s
                                file->key};
 }
 
-static bool is_unchanged(const struct file *file, const struct statx *status) {
-    return file_stamps_agree(file->stamp, stamp_of(file, status));
-}
-
 // A time in the future is some other clock's, and says nothing.
 static bool is_since(struct statx_timestamp timestamp, uint64_t time_ns) {
     uint64_t wall_ns = timestamp_ns(timestamp);
@@ -113,7 +108,7 @@ static void hurry_if_new(struct files *files, const struct file *file) {
     uint64_t print = (file->key.inode * 31 + file->key.device) * 31 + file->stamp.modified_ns;
     uint64_t *seen = &files->seen[print % (SEEN_SLOTS - 3)];
     struct itimerspec timer;
-    if (*seen == print || file->mapped_ns == 0 || file->is_installed || streq(file->path, VDSO))
+    if (*seen == print || !file->is_just_mapped || file->is_installed || streq(file->path, VDSO))
         return;
     *seen = print;
     opener_alert(files->opener);
@@ -130,18 +125,20 @@ static int open_vdso(const struct mapped_file *mapping) {
     return locate_copy_memory((uint32_t)getpid(), start, start + mapping->end - mapping->start);
 }
 
+static struct mapped_file newest_mapping(struct file *file) {
+    LOCKED(&file->files->lock);
+    return (struct mapped_file){file->user_tid, file->start, file->end, file->key, file->path};
+}
+
 static void run_open(struct job *job) {
-    struct open_job *open_job = CONTAINER_OF(job, struct open_job, job);
-    struct file *file = open_job->file;
+    struct file *file = CONTAINER_OF(job, struct open_job, job)->file;
     struct files *files = file->files;
-    bool is_vdso = streq(file->path, VDSO);
+    struct mapped_file mapping = newest_mapping(file);
     CLEANUP(closep)
-    int fd = is_vdso ? open_vdso(&open_job->mapping)
-                     : locate_mapped_file(files->proc_fd, &open_job->mapping);
+    int fd = streq(file->path, VDSO) ? open_vdso(&mapping)
+                                     : locate_mapped_file(files->proc_fd, &mapping);
     struct statx status;
-    if (fd < 0 || read_status(fd, &status) < 0 ||
-        (!is_vdso && file->mapped_ns != 0 && is_since(status.stx_mtime, file->mapped_ns) &&
-         is_since(status.stx_ctime, file->mapped_ns))) {
+    if (fd < 0 || read_status(fd, &status) < 0) {
         opener_alert(files->opener);
         return;
     }
@@ -169,15 +166,19 @@ static void destroy_open(struct job *job) {
     free(open_job);
 }
 
-static struct job *new_open_job(struct file *file, struct mapped_file mapping, bool urgent) {
+static struct job *new_open_job(struct file *file) {
     struct open_job *job = malloc(sizeof *job);
     if (!job)
         return NULL;
-    mapping.key = file->key;
-    mapping.path = file->path;
-    *job = (struct open_job){{run_open, destroy_open, file->key.device, urgent}, file, mapping};
+    *job = (struct open_job){{run_open, destroy_open, file->key.device, .urgent = true}, file};
     file->users++;
     return &job->job;
+}
+
+static void remember_user(struct file *file, const struct mapped_file *mapping) {
+    file->user_tid = mapping->pid;
+    file->start = mapping->start;
+    file->end = mapping->end;
 }
 
 static bool is_anonymous(const char *path) {
@@ -185,12 +186,10 @@ static bool is_anonymous(const char *path) {
            after_prefix(path, "/dev/zero") || after_prefix(path, "/SYSV");
 }
 
-// Whether a new mapping of this inode has the contents that earlier ones had.
-static bool is_current(const struct file *file) {
+static bool is_overwritten(const struct file *file) {
     struct statx status;
-    if (file->fd < 0)
-        return file->opening;
-    return read_status(file->fd, &status) == 0 && is_unchanged(file, &status);
+    return file->fd >= 0 && (read_status(file->fd, &status) < 0 ||
+                             !file_stamps_agree(file->stamp, stamp_of(file, &status)));
 }
 
 static struct file *new_file(const struct mapped_file *mapping, size_t *key_bytes) {
@@ -209,59 +208,66 @@ static struct file *new_file(const struct mapped_file *mapping, size_t *key_byte
     return file;
 }
 
-uint64_t files_acquire(struct files *files, const struct mapped_file *mapping, uint64_t time_ns) {
-    if (is_anonymous(mapping->path) && !streq(mapping->path, VDSO))
-        return *mapping->path == '[' &&
-                       (streq(mapping->path, "[vsyscall]") || streq(mapping->path, "[uprobes]"))
-                   ? OWNER_UNKNOWN
-                   : OWNER_ANONYMOUS;
-    size_t key_bytes = 0;
-    CLEANUP(freep) struct file *fresh = new_file(mapping, &key_bytes);
+// Takes *FRESH if the table has no such file.
+static struct file *find_or_add(struct files *files, struct file **fresh, size_t key_bytes) {
     struct file *file;
-    if (!fresh)
-        return OWNER_UNKNOWN;
-    LOCKED(&files->lock);
-    HASH_FIND(hh, files->by_key, &fresh->key, key_bytes, file);
-    // A scan meets the same unopened file in process after process.
-    if (file && (is_current(file) || (time_ns == 0 && file->fd < 0))) {
-        file->users++;
-        file->idle_ns = 0;
-        return (uintptr_t)file;
-    }
+    HASH_FIND(hh, files->by_key, &(*fresh)->key, key_bytes, file);
+    // One that was closed for want of descriptors may have been overwritten unseen.
+    if (file && !is_overwritten(file) && (file->fd >= 0 || file->stamp.size == 0))
+        return file;
     if (file) {
         file->replaced = file->fd >= 0;
         HASH_DEL(files->by_key, file);
         file->hh.tbl = NULL;
     }
     if (files->count >= MAX_FILES)
-        return OWNER_UNKNOWN;
-    file = TAKE(fresh);
+        return NULL;
+    file = TAKE(*fresh);
     file->files = files;
     file->id = files->next_id++;
-    file->users = 1;
-    file->mapped_ns = time_ns;
     HASH_ADD(hh, files->by_key, key, key_bytes, file);
     DL_APPEND(files->all, file);
     files->count++;
+    return file;
+}
+
+uint64_t files_acquire(struct files *files, const struct mapped_file *mapping,
+                       bool is_just_mapped) {
+    if (streq(mapping->path, "[vsyscall]") || streq(mapping->path, "[uprobes]"))
+        return OWNER_UNKNOWN;
+    if (is_anonymous(mapping->path) && !streq(mapping->path, VDSO))
+        return OWNER_ANONYMOUS;
+    size_t key_bytes = 0;
+    CLEANUP(freep) struct file *fresh = new_file(mapping, &key_bytes);
+    LOCKED(&files->lock);
+    struct file *file = fresh ? find_or_add(files, &fresh, key_bytes) : NULL;
+    if (!file)
+        return OWNER_UNKNOWN;
+    file->users++;
+    file->idle_ns = 0;
+    file->is_just_mapped = is_just_mapped;
+    remember_user(file, mapping);
     // Past the limit, files are opened only when a sample needs them.
-    if (files->open_count < files->open_limit &&
-        (file->opening = new_open_job(file, *mapping, true)))
+    if (file->fd < 0 && !file->opening && files->open_count < files->open_limit &&
+        (file->opening = new_open_job(file)))
         opener_post(files->opener, file->opening);
     return (uintptr_t)file;
 }
 
-static struct job *open_on_demand(struct file *file, struct mapped_file mapping) {
+static struct job *open_on_demand(struct file *file, const struct mapped_file *mapping) {
     LOCKED(&file->files->lock);
     if (file->fd >= 0 || (file->tried_ns != 0 && now_ns() - file->tried_ns < RETRY_NS))
         return NULL;
     file->tried_ns = now_ns();
-    return new_open_job(file, mapping, true);
+    if (!file->opening)
+        remember_user(file, mapping);
+    return new_open_job(file);
 }
 
 int files_borrow(struct file *file, struct mapped_file mapping, uint64_t time_ns,
                  uint64_t deadline_ns, struct file_stamp *stamp) {
     struct files *files = file->files;
-    struct job *job = open_on_demand(file, mapping);
+    struct job *job = open_on_demand(file, &mapping);
     if (job) {
         opener_submit(files->opener, job);
         opener_wait(files->opener, job, deadline_ns);
@@ -271,10 +277,12 @@ int files_borrow(struct file *file, struct mapped_file mapping, uint64_t time_ns
     struct statx status;
     if (file->fd < 0 || file->replaced || read_status(file->fd, &status) < 0)
         return -ENOENT;
-    // A process that outlives a write to its file runs the new contents.
-    if (!is_unchanged(file, &status) && is_since(status.stx_ctime, time_ns))
-        return -ESTALE;
+    // A process that outlives a write to its file runs the new contents, but only from then on.
+    // A writer can set the modification time back, and much besides writing moves the other.
     *stamp = stamp_of(file, &status);
+    if (!streq(file->path, VDSO) && is_since(status.stx_ctime, time_ns) &&
+        (is_since(status.stx_mtime, time_ns) || !file_stamps_agree(file->stamp, *stamp)))
+        return -ESTALE;
     file->tried_ns = 0;
     return file->fd;
 }

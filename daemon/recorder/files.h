@@ -28,7 +28,10 @@ struct file {
     int fd;
     struct job *opening;
     struct file_stamp stamp;
-    uint64_t mapped_ns; // When it was first mapped, or 0 if that was before we looked.
+    uint32_t user_tid; // The newest mapping, whose process is the likeliest to be alive.
+    uint64_t start;
+    uint64_t end;
+    bool is_just_mapped;
     uint64_t tried_ns;
     uint64_t idle_ns;
     bool is_installed;
@@ -48,8 +51,8 @@ struct files *files_new(struct opener *opener, int proc_fd, int nudge_fd);
 void files_free(struct files *files);
 
 // The owner for a range with this mapping: OWNER_ANONYMOUS, OWNER_UNKNOWN or a counted file.
-// TIME_NS is when it was mapped, or 0. Any thread may call this, and it does not block.
-uint64_t files_acquire(struct files *files, const struct mapped_file *mapping, uint64_t time_ns);
+// Any thread may call this, and it does not block.
+uint64_t files_acquire(struct files *files, const struct mapped_file *mapping, bool is_just_mapped);
 void files_count_owner(uint64_t owner, int change);
 
 static inline struct file *file_of_owner(uint64_t owner) {
@@ -57,7 +60,7 @@ static inline struct file *file_of_owner(uint64_t owner) {
 }
 
 // A descriptor, valid until files_sweep, whose contents are those that a sample saw at TIME_NS.
-// If the file is not open, tries through MAPPING, whose key and path it fills in.
+// If the file is not open, tries through MAPPING, of which it uses the process and the range.
 int files_borrow(struct file *file, struct mapped_file mapping, uint64_t time_ns,
                  uint64_t deadline_ns, struct file_stamp *stamp);
 

@@ -47,7 +47,7 @@ static int read_mappings(struct scan *scan, uint32_t tid, struct buffer *text) {
             continue;
         struct mapped_file mapping = {
             tid, line.start, line.end, {line.device, line.inode}, line.path};
-        uint64_t owner = files_acquire(scan->files, &mapping, 0);
+        uint64_t owner = files_acquire(scan->files, &mapping, false);
         r = ranges_insert(&scan->ranges, (struct range){line.start, line.end, line.offset, owner});
         files_count_owner(owner, -1);
     }

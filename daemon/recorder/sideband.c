@@ -116,7 +116,7 @@ static void add_record(struct sideband *sideband, uint32_t type,
     switch (type) {
     case PERF_RECORD_MMAP2:
         change.kind = CHANGE_MAP;
-        change.range.owner = files_acquire(sideband->files, &mapping, record->time_ns);
+        change.range.owner = files_acquire(sideband->files, &mapping, true);
         if (change.range.owner == OWNER_ANONYMOUS &&
             *jit_slot(sideband, change.pid) != change.pid) {
             *jit_slot(sideband, change.pid) = change.pid;

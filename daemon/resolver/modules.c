@@ -151,8 +151,7 @@ struct module *modules_find(struct modules *modules, uint64_t file_id, uint64_t 
     struct module *module = table_row(&modules->modules, (uint32_t)row);
     if (module->batch == modules->batch)
         return module;
-    *module = (struct module){file_id,        module->image,     module->is_not_elf,
-                              modules->batch, ++modules->stamps, -1};
+    *module = (struct module){file_id, module->image, module->is_not_elf, modules->batch, -1};
     if (!module->image && !module->is_not_elf) {
         channel_begin_risk(modules->channel, address);
         attach_image(&(struct reading){modules, module, address});
@@ -218,12 +217,10 @@ void modules_end_batch(struct modules *modules) {
     if (evicted || modules->modules.count > MAX_MODULES)
         table_clear(&modules->modules);
     if (modules->sites.count > modules->max_sites || modules->names.text.size > MAX_NAME_BYTES ||
-        modules->book.rules.count + modules->book.expressions.count > MAX_RULES ||
-        modules->stamps > INT32_MAX) {
+        modules->book.rules.count + modules->book.expressions.count > MAX_RULES) {
         table_clear(&modules->sites);
         strings_clear(&modules->names);
         rulebook_release(&modules->book);
-        modules->stamps = 0;
     }
     if (evicted)
         malloc_trim(0);

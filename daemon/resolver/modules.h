@@ -12,10 +12,9 @@ struct module {
     struct cached_image *image; // NULL if it has none.
     bool is_not_elf;
     uint64_t batch; // That last used it. The members below are for that batch.
-    uint32_t stamp; // Unique to this module in this batch.
-    int fd;         // Or -1.
+
+    int fd; // Or -1.
     bool asked;
-    bool build_id_given;
 };
 
 struct site {
@@ -24,7 +23,7 @@ struct site {
     uint32_t is_call;
     int32_t rule; // A row of the rulebook, or minus an enum truncation.
     uint32_t name;
-    uint32_t stamp; // If it is the module's, the batch's results define this frame already.
+    uint32_t stamp; // The caller's: for which file and chunk `definition` holds.
     uint32_t definition;
 };
 
@@ -38,7 +37,7 @@ struct modules {
     size_t image_bytes;
     uint32_t image_ids;
     uint64_t batch;
-    uint32_t stamps;
+
     uint64_t time_ns;
     uint32_t max_sites;
     struct table open_fds;

@@ -26,7 +26,7 @@ enum message_type {
     MESSAGE_DEBUG,   // sample, address, build id, base name
     MESSAGE_JIT_MAP, // sample
     // For each COMMAND_SAMPLE: its frames from the innermost, a 0, and its enum truncation.
-    // A frame is 1 and a definition, or 2 plus the number of an earlier definition.
+    // A frame is 1 and a definition, or 2 plus the number of an earlier one for the same chunk.
     // A definition is: address, late-name id, name, and the build id or "" if it was given before.
     // For each COMMAND_LATE_NAMES: pairs of id and name, and a 0.
     MESSAGE_RESULTS,
@@ -35,6 +35,7 @@ enum message_type {
 enum command {
     COMMAND_MAP,        // space, start, end, offset, owner
     COMMAND_DROP_SPACE, // space
+    COMMAND_FORGET,     // Definitions are numbered from 0 again.
     COMMAND_SAMPLE,     // The members of struct sample_command.
     COMMAND_LATE_NAMES, // process, whether it has ended. It takes a sample number too.
 };
@@ -61,6 +62,7 @@ struct message_header {
 struct sample_command {
     uint64_t space;
     uint64_t process;
+    uint64_t chunk; // The serial of the chunk that it goes into.
     uint64_t is_compat;
     uint64_t chain; // Offsets are into the arena.
     uint64_t chain_length;

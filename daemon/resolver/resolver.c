@@ -18,6 +18,12 @@ struct space_copy {
     UT_hash_handle hh;
 };
 
+// A frame is defined once for each file and chunk. Such a pair is known by its stamp.
+struct stamp_key {
+    uint64_t file_id;
+    uint64_t chunk;
+};
+
 struct resolver {
     struct channel channel;
     const uint8_t *arena;
@@ -26,12 +32,17 @@ struct resolver {
     struct jit jit;
     struct buffer results;
     uint32_t definitions;
+    struct table stamps;
+    uint32_t first_stamp; // Those before it are forgotten.
 
     // For the current sample.
     const struct arch *arch;
     struct rule guess;
     const struct space_copy *space;
     uint64_t process;
+    uint64_t chunk;
+    uint32_t stamp;
+    bool owes_build_id;
     const struct range *range; // Callers tend to be in the same mapping.
     struct module *module;
     struct walker walker;
@@ -88,13 +99,13 @@ static struct walk_site visit_image(struct resolver *resolver, uint64_t address,
     struct module *module = resolver->module;
     uint64_t offset = address - resolver->range->start + resolver->range->offset;
     struct site *site = modules_find_site(modules, module, address, offset, is_call);
-    if (site->stamp == module->stamp) {
+    if (site->stamp == resolver->stamp) {
         buffer_put_varint(&resolver->results, FRAME_FIRST_KNOWN + site->definition);
     } else {
-        site->stamp = module->stamp;
+        site->stamp = resolver->stamp;
         site->definition = define(resolver, address, 0, strings_get(&modules->names, site->name),
-                                  module->build_id_given ? "" : module_build_id(module));
-        module->build_id_given = true;
+                                  resolver->owes_build_id ? module_build_id(module) : "");
+        resolver->owes_build_id = false;
     }
     if (module_arch(module) != resolver->arch)
         return (struct walk_site){.truncation = TRUNCATION_NO_TABLES};
@@ -106,13 +117,24 @@ static struct walk_site visit_image(struct resolver *resolver, uint64_t address,
     return (struct walk_site){.truncation = (enum truncation) - site->rule};
 }
 
+static void enter_file(struct resolver *resolver, uint64_t file_id, uint64_t address) {
+    resolver->module = modules_find(&resolver->modules, file_id, address);
+    if (!resolver->module->image)
+        return;
+    uint32_t count = resolver->stamps.count;
+    uint32_t row = (uint32_t)channel_must(
+        table_intern(&resolver->stamps, &(struct stamp_key){file_id, resolver->chunk}));
+    resolver->stamp = resolver->first_stamp + row;
+    resolver->owes_build_id = row == count;
+}
+
 static struct walk_site visit(void *context, uint64_t address, bool is_call, bool is_guess) {
     struct resolver *resolver = context;
     const struct range *range = resolver->range;
     if (!range || address < range->start || address >= range->end) {
         range = resolver->range = ranges_find(&resolver->space->ranges, address);
         if (range && range->owner >= OWNER_FIRST_FILE)
-            resolver->module = modules_find(&resolver->modules, range->owner, address);
+            enter_file(resolver, range->owner, address);
     }
     if (!range && is_guess)
         return (struct walk_site){.truncation = TRUNCATION_NO_TABLES};
@@ -143,6 +165,7 @@ static void run_sample(struct resolver *resolver, struct cursor *commands) {
     resolver->arch = sample.arch;
     resolver->space = find_space(resolver, command.space);
     resolver->process = command.process;
+    resolver->chunk = command.chunk;
     resolver->range = NULL;
     enum truncation truncation = TRUNCATION_NOT_ASKED;
     if (command.register_count > 0)
@@ -173,6 +196,12 @@ static void run_command(struct resolver *resolver, struct cursor *commands) {
         ranges_release(&space->ranges);
         HASH_DEL(resolver->spaces, space);
         free(space);
+    } else if (command == COMMAND_FORGET) {
+        // Rather than let stamps repeat, we make way for a new resolver.
+        channel_must(resolver->first_stamp < INT32_MAX ? 0 : -EOVERFLOW);
+        resolver->first_stamp += resolver->stamps.count;
+        resolver->definitions = 0;
+        table_clear(&resolver->stamps);
     } else if (command == COMMAND_LATE_NAMES) {
         uint64_t process = cursor_varint(commands);
         jit_put_late_names(&resolver->jit, process, cursor_varint(commands), &resolver->results);
@@ -197,6 +226,8 @@ void resolver_main(void) {
         .arena = map_and_close(RESOLVER_ARENA_FD, ARENA_BYTES, PROT_READ),
         // Ids must not repeat those of an earlier resolver, which can't have made one in 16 ns.
         .jit = {.channel = &resolver.channel, .next_id = clock_ns(CLOCK_MONOTONIC) / 16},
+        .stamps = TABLE_OF(struct stamp_key),
+        .first_stamp = 1,
         .walker = {&resolver.modules.book, visit, &resolver},
     };
     modules_init(&resolver.modules, &resolver.channel, sysconf(_SC_NPROCESSORS_ONLN));
@@ -208,7 +239,7 @@ void resolver_main(void) {
         channel_receive(&batch, fds);
         modules_begin_batch(&resolver.modules, clock_ns(CLOCK_MONOTONIC));
         resolver.jit.batch++;
-        resolver.channel.sample = resolver.definitions = 0;
+        resolver.channel.sample = 0;
         buffer_clear(&resolver.results);
         for (struct cursor commands = cursor_over(batch.data, batch.size);
              cursor_left(&commands) > 0;)
