@@ -5,4 +5,9 @@ subdir('unit')
 executable('synthesize',
   files('synthetic/main.c', 'synthetic/model.c', 'synthetic/script.c'),
   dependencies: base)
+
+# What -Dbpf=disabled makes, without a second build: this probe keeps the library's from being linked.
+executable('profd-without-bpf', files('../daemon/main.c', '../daemon/waits/probe_absent.c'),
+  dependencies: daemon)
+
 subdir('fuzz')

@@ -119,9 +119,9 @@ class Profd:
 
 
 @contextmanager
-def profd(*settings: str) -> Iterator[Profd]:
+def profd(*settings: str, config: Word = "/dev/null") -> Iterator[Profd]:
     with scratch() as folder:
-        command: list[Word] = [BUILD / "daemon/profd", "--config", "/dev/null", "--socket",
+        command: list[Word] = [BUILD / "daemon/profd", "--config", config, "--socket",
                                folder / "control", "--snapshot-dir", folder]
         command += [word for setting in settings for word in ("--set", f"Recorder.{setting}")]
         start = time.perf_counter()

@@ -9,6 +9,7 @@ unit_tests = {
   'ring': [daemon],
   'symbols': [recording],
   'view': [view],
+  'vitals': [daemon],
 }
 
 foreach name, dependencies : unit_tests

@@ -1,11 +1,15 @@
 // Threads that wait in known places. It prints a line when a scene is set, and moves on when it
 // reads one.
+#include <errno.h>
 #include <fcntl.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <linux/userfaultfd.h>
 #include <pthread.h>
 #include <sched.h>
 #include <stdatomic.h>
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -13,6 +17,7 @@
 #include <sys/file.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -240,16 +245,50 @@ KEPT static void on_leftover_cpu(void) {
     on_cpu();
 }
 
-static void starve(void) {
-    static const struct role hog = {"hog", on_cpu}, starved = {"starved", on_leftover_cpu};
+static void stay_on_this_cpu(void) {
     cpu_set_t one;
     CPU_ZERO(&one);
     CPU_SET(sched_getcpu(), &one);
     sched_setaffinity(0, sizeof one, &one);
+}
+
+static void starve(void) {
+    static const struct role hog = {"hog", on_cpu}, starved = {"starved", on_leftover_cpu};
+    stay_on_this_cpu();
     cast(&hog, NULL);
     cast(&starved, NULL);
     await_start(2);
     cue("starving");
+}
+
+KEPT static void echo(void) {
+    for (char byte; read(socket_fds[0], &byte, 1) == 1;)
+        check(write(socket_fds[0], &byte, 1) == 1, "write");
+}
+
+// Two threads on one CPU that do nothing but wake each other.
+static void storm(void) {
+    static const struct role partner = {"echo", echo};
+    stay_on_this_cpu();
+    check(socketpair(AF_UNIX, SOCK_STREAM, 0, socket_fds) == 0, "socketpair");
+    cast(&partner, NULL);
+    puts("storming");
+    fflush(stdout);
+    for (char byte = 0;;)
+        check(write(socket_fds[1], &byte, 1) + read(socket_fds[1], &byte, 1) == 2, "echo");
+}
+
+// As a container's filter would.
+static void run_without_bpf(char **command) {
+    struct sock_filter filter[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_bpf, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+    };
+    check(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){4, filter}) == 0 &&
+              execv(*command, command) == 0,
+          *command);
 }
 
 KEPT static void naps(int count, long ms) {
@@ -270,6 +309,10 @@ int main(int count, char **arguments) {
         trap();
     else if (strcmp(scene, "starve") == 0)
         starve();
+    else if (strcmp(scene, "storm") == 0)
+        storm();
+    else if (strcmp(scene, "without-bpf") == 0 && count > 2)
+        run_without_bpf(arguments + 2);
     else if (strcmp(scene, "naps") == 0 && count > 3)
         naps(number, strtol(arguments[3], NULL, 10));
     else

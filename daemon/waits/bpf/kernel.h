@@ -91,6 +91,7 @@ struct task_struct {
     struct thread_info thread_info;
     unsigned __state;
     unsigned flags;
+    int on_cpu;
     int wake_cpu;
     int static_prio;
     struct sched_entity se;

@@ -21,9 +21,9 @@ struct thread {
     uint32_t state;
     bool is_pending; // `ended` awaits its stack.
     struct probe_wait ended;
-    // These hold for the wait that began at their clock.
-    uint64_t waker_clock;
-    uint64_t start_clock;
+    uint64_t woken_from_clock; // The left_clock that woken_clock and the waker belong to.
+    uint64_t woken_clock;
+    uint64_t start_clock; // The same for start_ns.
     uint64_t start_ns;
 };
 
@@ -86,6 +86,11 @@ static __always_inline uint32_t wait_state(const struct thread *thread,
     uint64_t queued_clock = task->sched_info.last_queued;
     int64_t queued_ns = task->sched_info.run_delay - thread->run_delay_ns +
                         (queued_clock != 0 ? clock - queued_clock : 0);
+    // Some kernels count a sleeper that they have moved as queued, so what was seen comes first.
+    if (thread->woken_from_clock == thread->left_clock)
+        queued_ns = clock - thread->woken_clock;
+    else if (task->__state != STATE_RUNNING)
+        queued_ns = 0;
     int64_t asleep_ns = clock - thread->left_clock - queued_ns;
     if (thread->state == STATE_RUNNING ||
         (asleep_ns < queued_ns && asleep_ns < (int64_t)settings.threshold_ns))
@@ -127,7 +132,7 @@ static __noinline void end_wait(void *context, struct task_struct *task, uint64_
     thread->ended.start_ns = start_of(thread, thread->left_clock);
     thread->ended.flags = how | (is_routine ? PROBE_ROUTINE : 0);
     thread->ended.kind = place.kind;
-    if (thread->waker_clock != thread->left_clock || how == PROBE_PREEMPTED)
+    if (thread->woken_from_clock != thread->left_clock || how == PROBE_PREEMPTED)
         thread->ended.waker_pid = thread->ended.waker_tid = 0;
     if (settings.has_doorbell &&
         bpf_perf_event_output(context, &doorbells, CURRENT_CPU, &how, sizeof how) < 0)
@@ -211,17 +216,19 @@ SEC("tp_btf/sched_waking")
 int on_waking(uint64_t *arguments) {
     struct task_struct *task = (void *)arguments[0], *waker = bpf_get_current_task_btf();
     watch_for_storm();
-    if (run_queue_of(waker)->clock - task->sched_info.last_arrival < settings.threshold_ns / 2)
-        return 0;
-    // An interrupt borrows whichever task was running.
-    if (is_in_interrupt(waker))
+    // An idle CPU's own clock stands still.
+    uint64_t clock = bpf_ktime_get_ns() - clock_offset_ns;
+    if ((int64_t)(clock - task->sched_info.last_arrival) < (int64_t)(settings.threshold_ns / 2))
         return 0;
     struct thread *thread = bpf_task_storage_get(&threads, task, NULL, 0);
-    if (thread && !thread->is_pending && waker->pid != task->pid) {
-        thread->ended.waker_pid = id_of(waker->group_leader);
-        thread->ended.waker_tid = id_of(waker);
-        thread->waker_clock = thread->left_clock;
-    }
+    if (!thread || thread->is_pending || BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu))
+        return 0;
+    // An interrupt borrows whichever task was running.
+    bool has_waker = !is_in_interrupt(waker);
+    thread->ended.waker_pid = has_waker ? id_of(waker->group_leader) : 0;
+    thread->ended.waker_tid = has_waker ? id_of(waker) : 0;
+    thread->woken_clock = clock;
+    thread->woken_from_clock = thread->left_clock;
     return 0;
 }
 
@@ -263,7 +270,8 @@ int stamp_sleepers(struct bpf_iter__task *context) {
 
 static __always_inline bool find_blocked(struct task_struct *task, struct probe_blocked *blocked) {
     struct thread *thread = bpf_task_storage_get(&threads, task, NULL, 0);
-    if (!thread || task->exit_state != 0 || !is_stamped(thread, task))
+    if (!thread || task->exit_state != 0 || !is_stamped(thread, task) ||
+        BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu))
         return false;
     uint64_t left_clock = thread->left_clock, clock = bpf_ktime_get_ns() - clock_offset_ns;
     uint32_t how = wait_state(thread, task, clock);
