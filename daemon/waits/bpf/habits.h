@@ -94,7 +94,7 @@ static __always_inline uint64_t hash_name(const struct task_struct *task) {
 
 // The depth of the stack stands in for the call path, which would cost a hundred times more.
 static __always_inline struct place find_place(struct task_struct *task, uint32_t wait_state) {
-    uint64_t site = mix(mix(hash_name(task), (uint64_t)task->mm->exe_file->f_inode), wait_state);
+    uint64_t site = mix(mix(hash_name(task), program_of(task)), wait_state);
     if (wait_state == PROBE_PREEMPTED) {
         bool gives_way = task->static_prio > PRIORITY_OF_NICE_0 || task->policy == POLICY_IDLE;
         return (struct place){site, gives_way ? KIND_OTHER : KIND_STALL};

@@ -124,3 +124,8 @@ static __always_inline struct rq *run_queue_of(const struct task_struct *task) {
 static __always_inline bool has_user_side(const struct task_struct *task) {
     return !(task->flags & (FLAG_KERNEL_THREAD | FLAG_IO_WORKER));
 }
+
+// Equal for all that run one executable. 0 in a kernel thread.
+static __always_inline uint64_t program_of(const struct task_struct *task) {
+    return (uint64_t)BPF_CORE_READ(task, mm, exe_file, f_inode);
+}

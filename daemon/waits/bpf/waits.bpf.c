@@ -103,7 +103,7 @@ static __always_inline uint32_t wait_state(const struct thread *thread,
 // Kernel threads without work, and recorders between their rounds.
 static __always_inline bool is_noise(const struct task_struct *task, uint32_t how) {
     return how == PROBE_SLEEPING &&
-           (!has_user_side(task) || (uint64_t)task->mm->exe_file->f_inode == our_program);
+           (!has_user_side(task) || program_of(task) == our_program);
 }
 
 // The two clocks drift apart, and every record of one wait must give the same start.
@@ -241,7 +241,7 @@ int prepare(struct bpf_iter__task *context __attribute__((unused))) {
     our_level = task->thread_pid->level;
     const struct upid *id = id_at_our_level(task);
     our_namespace = (uint64_t)BPF_CORE_READ(id, ns);
-    our_program = (uint64_t)task->mm->exe_file->f_inode;
+    our_program = program_of(task);
     clock_offset_ns = bpf_ktime_get_ns() - run_queue_of(task)->clock;
     return 0;
 }
