@@ -102,8 +102,7 @@ static __always_inline uint32_t wait_state(const struct thread *thread,
 
 // Kernel threads without work, and recorders between their rounds.
 static __always_inline bool is_noise(const struct task_struct *task, uint32_t how) {
-    return how == PROBE_SLEEPING &&
-           (!has_user_side(task) || program_of(task) == our_program);
+    return how == PROBE_SLEEPING && (!has_user_side(task) || program_of(task) == our_program);
 }
 
 // The two clocks drift apart, and every record of one wait must give the same start.
