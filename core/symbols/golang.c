@@ -80,8 +80,11 @@ static int add_function(struct golang *golang, const Elf_Data *table, const uint
         golang->steps.size > table->d_size ||
         (symbols && symbols->names.size > 4 * table->d_size + MIB))
         return -EBADMSG;
+    // The scheduler's stack starts here: the goroutine that came through has been parked.
+    if (streq(text, "runtime.mcall"))
+        flags |= FLAG_TOP_FRAME;
     golang->functions[golang->count++] = (struct function){
-        start, end - start, (uint32_t)golang->steps.size, steps ? flags : FLAG_WRITES_SP};
+        start, end - start, (uint32_t)golang->steps.size, flags | (steps ? 0 : FLAG_WRITES_SP)};
     if (steps != 0)
         copy_steps(cursor_at(table, words[WORD_VALUES] + steps), &golang->steps);
     if (!symbols)

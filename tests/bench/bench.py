@@ -136,6 +136,11 @@ def hard_cases() -> None:
                  f"{facts['complete_stack_share']:.1%} complete, bystander {whole:.1%}")
 
 
+def waits() -> None:
+    """What recording waits costs programs that switch a lot."""
+    print(run(sys.executable, "-B", ROOT / "tests/bench/waits_cost.py"), end="")
+
+
 def large_file() -> None:
     """A synthetic snapshot of 10 million samples."""
     with scratch() as folder:
@@ -164,8 +169,8 @@ def full_history() -> None:
 
 
 def main() -> None:
-    usual: list[Callable[[], None]] = [side_by_side, cost, pauses, hard_cases, large_file,
-                                       large_host]
+    usual: list[Callable[[], None]] = [side_by_side, cost, pauses, hard_cases, waits,
+                                       large_file, large_host]
     parts = {part.__name__.replace("_", "-"): part for part in [*usual, full_history]}
     if not set(sys.argv[1:]) <= set(parts):
         sys.exit(f"usage: ./run bench [{' | '.join(parts)}]...")

@@ -8,6 +8,7 @@
 #include <fcntl.h>
 #include <linux/perf_event.h>
 #include <malloc.h>
+#include <sys/resource.h>
 
 #define FREQUENCY 99
 #define DEALING_INTERVAL_US 2000
@@ -139,6 +140,7 @@ int main(int argc, char **argv) {
     int cpus = (int)strtol(argv[1], NULL, 10);
     uint64_t duration_ns = strtoull(argv[2], NULL, 10) * NS_PER_SEC;
     pthread_t dealer;
+    setpriority(PRIO_PROCESS, 0, -10); // As profd does.
     rig.harvest.reader.writer = ROUND_WRITER(&rig.arena);
     set_up(&rig, cpus);
     must(thread_start(&dealer, "dealer", keep_dealing, &rig));

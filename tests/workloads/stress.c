@@ -2,9 +2,12 @@
 #include "spin.h"
 
 #include <fcntl.h>
+#include <linux/bpf.h>
 #include <pthread.h>
+#include <stdint.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -72,6 +75,25 @@ FRAME static void touch_pages(long count) {
     }
 }
 
+FRAME static void run_bpf(long count) {
+    static struct bpf_insn code[1000] = {
+        {.code = BPF_ALU64 | BPF_MOV | BPF_K}, [999] = {.code = BPF_JMP | BPF_EXIT}};
+    static union bpf_attr load = {.prog_type = BPF_PROG_TYPE_SOCKET_FILTER,
+                                  .insn_cnt = 1000,
+                                  .prog_name = "multiply"},
+                          run;
+    char packet[64] = {0};
+    for (int i = 1; i < 999; i++)
+        code[i] = (struct bpf_insn){.code = BPF_ALU64 | BPF_MUL | BPF_K, .imm = 3};
+    load.insns = (uintptr_t)code;
+    load.license = (uintptr_t) "MIT";
+    run.test.prog_fd = (uint32_t)syscall(SYS_bpf, BPF_PROG_LOAD, &load, sizeof load);
+    run.test.data_in = (uintptr_t)packet;
+    run.test.data_size_in = sizeof packet;
+    run.test.repeat = (uint32_t)count;
+    require(syscall(SYS_bpf, BPF_PROG_TEST_RUN, &run, sizeof run) == 0, "bpf");
+}
+
 #define IS(kind) (strcmp(argv[1], kind) == 0)
 
 int main(int argc, char **argv) {
@@ -87,6 +109,8 @@ int main(int argc, char **argv) {
         fork_storm();
     if (IS("sleepers"))
         keep_sleepers(count);
+    if (IS("bpf"))
+        run_bpf(count);
     if (IS("faults"))
         touch_pages(count);
     return 0;
