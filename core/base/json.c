@@ -57,17 +57,36 @@ size_t json_length(json_object *array) {
 
 const char *json_serialize(json_object *value) {
     int flags = JSON_C_TO_STRING_PLAIN | JSON_C_TO_STRING_NOSLASHESCAPE;
-    return value ? json_object_to_json_string_ext(value, flags) : NULL;
+    errno = 0;
+    const char *text = value ? json_object_to_json_string_ext(value, flags) : NULL;
+    // json-c leaves out what it has no memory for, and still reports success.
+    return errno == ENOMEM ? NULL : text;
+}
+
+// json-c 0.16 crashes on a value whose key it had no memory for. So it gets the text in pieces that
+// end before each value, and no more once an allocation has failed.
+static json_object *parse_in_pieces(json_tokener *tokener, const char *text, const char *end) {
+    for (;;) {
+        const char *colon = memchr(text, ':', (size_t)(end - text));
+        size_t size = (size_t)((colon ? colon + 1 : end) - text);
+        json_object *value = json_tokener_parse_ex(tokener, text, (int)size);
+        if (errno == ENOMEM || text + json_tokener_get_parse_end(tokener) != end)
+            json_object_put(TAKE(value));
+        text += size;
+        if (errno == ENOMEM || text == end ||
+            json_tokener_get_error(tokener) != json_tokener_continue)
+            return value;
+    }
 }
 
 json_object *json_parse_object(const char *text, size_t size) {
+    errno = 0;
     json_tokener *tokener = size > 0 && size < INT_MAX ? json_tokener_new() : NULL;
     if (!tokener)
         return NULL;
     json_tokener_set_flags(tokener, JSON_TOKENER_STRICT);
-    json_object *value = json_tokener_parse_ex(tokener, text, (int)size);
-    if (json_tokener_get_parse_end(tokener) != size ||
-        !json_object_is_type(value, json_type_object))
+    json_object *value = parse_in_pieces(tokener, text, text + size);
+    if (!json_object_is_type(value, json_type_object))
         json_object_put(TAKE(value));
     json_tokener_free(tokener);
     return value;

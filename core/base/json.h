@@ -39,5 +39,5 @@ size_t json_length(json_object *array);
 // One line, owned by VALUE. NULL if VALUE is NULL or memory runs out.
 const char *json_serialize(json_object *value);
 
-// NULL unless the bytes are exactly one JSON object.
+// NULL unless the bytes are exactly one JSON object. errno is ENOMEM if memory ran out.
 json_object *json_parse_object(const char *text, size_t size);

@@ -37,7 +37,9 @@ void text_put_printable(struct buffer *out, const char *text) {
 void text_print(FILE *file, const char *text) {
     CLEANUP(buffer_release) struct buffer out = {0};
     text_put_printable(&out, text);
-    if (out.size > 0)
+    if (out.failed)
+        fputs("[out of memory]", file);
+    else if (out.size > 0)
         fwrite(out.data, 1, out.size, file);
 }
 

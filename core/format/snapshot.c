@@ -14,7 +14,7 @@ static int read_header(struct snapshot *snapshot, const struct block *block) {
     if (r < 0)
         return r;
     snapshot->header = json_parse_object((const char *)text.data, text.size);
-    return snapshot->header ? 0 : -EBADMSG;
+    return snapshot->header ? 0 : errno == ENOMEM ? -ENOMEM : -EBADMSG;
 }
 
 static int add_chunk(struct snapshot *snapshot, const struct block *block) {
@@ -111,10 +111,6 @@ int snapshot_put_header(struct buffer *out, json_object *header, const void *chu
     json_set_int(&complete, "samples", samples);
     const char *text = json_serialize(complete);
     if (!text)
-        return -ENOMEM;
-    // json-c leaves out what it has no memory for, and still reports success.
-    CLEANUP(json_object_putp) json_object *echo = json_parse_object(text, strlen(text));
-    if (!json_object_equal(complete, echo))
         return -ENOMEM;
     return strlen(text) > SNAPSHOT_MAX_HEADER_BYTES ? -EFBIG : block_put_header(out, text);
 }

@@ -53,6 +53,8 @@ static void render_fields(const struct listing *listing, const struct slice *sli
                           struct buffer *out) {
     const char *text = slice_string(slice, row);
     CLEANUP(json_object_putp) json_object *fields = json_parse_object(text, strlen(text));
+    if (!fields && errno == ENOMEM)
+        die_for_memory();
     if (!fields)
         return;
     CLEANUP(buffer_release) struct buffer plain = {0};

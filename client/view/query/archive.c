@@ -299,10 +299,12 @@ bool archive_accept(struct archive *archive, struct piece *piece, int result) {
 json_object *archive_read_header(const struct source *source) {
     CLEANUP(buffer_release) struct buffer bytes = {0}, text = {0};
     struct block block;
-    if (read_block(source, 0, source->header_bytes, &bytes, &block) < 0 ||
-        block_inflate(&block, &text) < 0)
-        return NULL;
-    return json_parse_object((const char *)text.data, text.size);
+    int r =
+        read_block(source, 0, source->header_bytes, &bytes, &block) ?: block_inflate(&block, &text);
+    json_object *header = r < 0 ? NULL : json_parse_object((const char *)text.data, text.size);
+    if (r == -ENOMEM || (r == 0 && !header && errno == ENOMEM))
+        die_for_memory();
+    return header;
 }
 
 static int compare_spans(const void *left, const void *right) {
