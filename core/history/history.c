@@ -159,7 +159,7 @@ int history_new(int store_fd, struct history_limits limits, int64_t wall_offset_
     return r;
 }
 
-int history_add_note(struct history *history, struct history_note note) {
+static int put_note(struct history *history, struct history_note note) {
     struct chunk *chunk = history->streams->open;
     int key = chunk_intern_string(chunk, note.key ?: "");
     int text = chunk_intern_string(chunk, note.text ?: "");
@@ -170,6 +170,25 @@ int history_add_note(struct history *history, struct history_note note) {
     int r = table_append(&chunk->tables[CHUNK_NOTES], &row);
     history_seal_if_full(history, history->streams, 0);
     return MIN(r, 0);
+}
+
+int history_add_note(struct history *history, struct history_note note) {
+    int r = put_note(history, note);
+    if (r < 0 && note.kind == NOTE_LOSS) {
+        history->unnoted.start_ns = history->unnoted.start_ns ?: note.time_ns;
+        history->unnoted.end_ns = MAX(history->unnoted.end_ns, note.time_ns + note.duration_ns);
+        history->unnoted.count += note.value;
+    }
+    return r;
+}
+
+void history_note_late_losses(struct history *history) {
+    struct history_unnoted late = history->unnoted;
+    history->unnoted = (struct history_unnoted){0};
+    if (late.end_ns != 0)
+        (void)history_add_note(history, (struct history_note){NOTE_LOSS, late.start_ns,
+                                                              late.end_ns - late.start_ns,
+                                                              late.count, .text = "out of memory"});
 }
 
 static uint64_t estimate_bytes(const struct chunk *chunk) {
@@ -330,7 +349,7 @@ static int export_part(const struct history *history, int slot, uint64_t since_n
 }
 
 int history_export(const struct history *history, uint64_t since_ns, struct buffer *out) {
-    int r = 0;
+    int r = history->unnoted.end_ns == 0 ? 0 : -ENOMEM;
     for (const struct history_stream *stream = history->streams; stream && r == 0;
          stream = stream->next) {
         for (size_t i = 0; i < stream->count && r == 0; i++) {

@@ -33,6 +33,13 @@ struct history_stream {
     struct history_stream *next;
 };
 
+// Losses that there was no memory to make a note of.
+struct history_unnoted {
+    uint64_t start_ns;
+    uint64_t end_ns;
+    int64_t count;
+};
+
 struct history {
     struct store store;
     struct history_limits limits;
@@ -40,6 +47,7 @@ struct history {
     bool journal;                   // Whether open chunks go to the store too.
     int64_t wall_offset_ns;
     uint64_t serials;
+    struct history_unnoted unnoted;
 };
 
 struct history_note {
@@ -63,6 +71,8 @@ struct history_stream *history_stream(struct history *history,
                                       const struct chunk_stream *description);
 
 int history_add_note(struct history *history, struct history_note note);
+// Tries again with those. Until it succeeds, an export would hide a loss, and so fails.
+void history_note_late_losses(struct history *history);
 
 // Seals the open chunk if it is full. Nobody may hold its row numbers.
 void history_seal_if_full(struct history *history, struct history_stream *stream, uint64_t now_ns);

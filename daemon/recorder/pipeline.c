@@ -148,6 +148,7 @@ static void run_round(struct task *task) {
     store_samples(pipeline, round);
     vitals_store(&round->vitals, history);
     store_losses(pipeline, round);
+    history_note_late_losses(history);
     bool has_capture = round->capture;
     if (has_capture)
         complete_capture(pipeline, round);
