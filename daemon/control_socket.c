@@ -6,11 +6,17 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 
+// Looked up once, before any thread starts. A name service can hang, and glibc ends the process if
+// a new thread enters one of its modules without memory.
 gid_t control_group(void) {
-    struct group entry, *found = NULL;
-    char space[16 * KIB];
-    getgrnam_r("profd", &entry, space, sizeof space, &found);
-    return found ? found->gr_gid : (gid_t)-1;
+    static gid_t group;
+    static bool is_known;
+    if (!is_known) {
+        const struct group *found = getgrnam("profd");
+        group = found ? found->gr_gid : (gid_t)-1;
+        is_known = true;
+    }
+    return group;
 }
 
 // A socket that nobody listens on is left over from a crash.

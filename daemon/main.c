@@ -1,5 +1,6 @@
 #include "core/base/io.h"
 #include "core/protocol/varlink.h"
+#include "daemon/crash.h"
 #include "daemon/daemon.h"
 #include "daemon/log.h"
 #include "daemon/resolver/protocol.h"
@@ -81,6 +82,8 @@ static void prepare_process(void) {
     signal(SIGCHLD, SIG_DFL);
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
+    crash_install_handler();
+    (void)control_group();
 }
 
 static int check_config(const struct config_sources *sources, struct error *error) {

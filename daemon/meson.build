@@ -7,6 +7,7 @@ daemon_dependencies = [
   dependency('libcap'),
   dependency('libseccomp'),
   dependency('libsystemd'),
+  dependency('libunwind'),
   dependency('threads'),
 ]
 
@@ -30,6 +31,7 @@ daemon = declare_dependency(
       'config_types.c',
       'control.c',
       'control_socket.c',
+      'crash.c',
       'daemon.c',
       'folder/checkpoint.c',
       'folder/checkpoint_read.c',
