@@ -26,6 +26,28 @@ static int open_handle(int root_fd, const char *path, int flags) {
     return fd < 0 ? last_error() : (int)fd;
 }
 
+static int reopen(int proc_fd, int fd, int flags) {
+    char path[32];
+    snprintf(path, sizeof path, "self/fd/%d", fd);
+    int other = openat(proc_fd, path, flags | O_CLOEXEC);
+    return other < 0 ? last_error() : other;
+}
+
+int locate_open_handle(int proc_fd, int handle) {
+    return reopen(proc_fd, handle, O_RDONLY | O_NONBLOCK);
+}
+
+bool locate_make_safe_to_hold(int proc_fd, int *fd) {
+    struct statfs file_system;
+    if (fstatfs(*fd, &file_system) == 0 && file_system.f_type != FUSE_SUPER_MAGIC &&
+        file_system.f_type != OVERLAYFS_SUPER_MAGIC)
+        return false;
+    int handle = reopen(proc_fd, *fd, O_PATH);
+    closep(fd);
+    *fd = handle;
+    return true;
+}
+
 // Closes HANDLE, which may be -errno.
 static int open_if_regular(int proc_fd, int handle, struct stat *status) {
     CLEANUP(closep) int owned = handle;
@@ -41,10 +63,7 @@ static int open_if_regular(int proc_fd, int handle, struct stat *status) {
         (file_system.f_type == PROC_SUPER_MAGIC || file_system.f_type == SYSFS_MAGIC ||
          file_system.f_type == TRACEFS_MAGIC || file_system.f_type == DEBUGFS_MAGIC))
         return -EINVAL;
-    char path[32];
-    snprintf(path, sizeof path, "self/fd/%d", owned);
-    int fd = openat(proc_fd, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    return fd < 0 ? last_error() : fd;
+    return locate_open_handle(proc_fd, owned);
 }
 
 static int open_root(int proc_fd, uint32_t pid) {

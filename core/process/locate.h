@@ -24,6 +24,12 @@ struct mapped_file {
 
 int locate_mapped_file(int proc_fd, const struct mapped_file *file);
 
+// Closing any copy of a descriptor waits for its FUSE server, beyond the reach of SIGKILL, and both
+// starting a child and exiting close them all. So where FUSE may lie underneath, this replaces *FD
+// with a mere handle, or -errno, and returns true.
+bool locate_make_safe_to_hold(int proc_fd, int *fd);
+int locate_open_handle(int proc_fd, int handle);
+
 // A memfd with a copy of the process's memory. For the vDSO, which is in no file.
 int locate_copy_memory(uint32_t pid, uint64_t start, uint64_t end);
 

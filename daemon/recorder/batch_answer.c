@@ -12,10 +12,10 @@ struct search {
     uint32_t pid; // 0 if the process is gone.
     int fds[IO_MAX_FDS];
     size_t fd_count;
+    int handle; // A file to open, or a JIT map's folder.
 
     // For a JIT map.
     bool may_use_our_folder;
-    int folder_fd;
     uint32_t namespace_pid;
     uint32_t uid;
     uint64_t not_before_ns;
@@ -31,7 +31,7 @@ static void destroy_search(struct job *job) {
     struct search *search = CONTAINER_OF(job, struct search, job);
     while (search->fd_count > 0)
         close(search->fds[--search->fd_count]);
-    closep(&search->folder_fd);
+    closep(&search->handle);
     free(search);
 }
 
@@ -42,7 +42,7 @@ static struct search *new_search(const struct batch *batch, const struct batch_e
         return NULL;
     search->job = (struct job){run, destroy_search, .urgent = true};
     search->proc_fd = batch->replay->proc_fd;
-    search->folder_fd = -1;
+    search->handle = -1;
     memcpy(search->path, path, strlen(path) + 1);
     // The main thread may have exited.
     const struct thread *thread;
@@ -88,14 +88,14 @@ static void answer_debug(const struct batch *batch, const struct batch_entry *en
 static void find_jit_map(struct job *job) {
     struct search *search = CONTAINER_OF(job, struct search, job);
     struct stat status;
-    if (search->folder_fd < 0 && search->pid != 0)
-        search->folder_fd = locate_temporary_folder(search->proc_fd, search->pid);
-    if (search->folder_fd < 0 && search->may_use_our_folder)
-        search->folder_fd = locate_temporary_folder(search->proc_fd, 0);
-    if (search->folder_fd < 0)
+    if (search->handle < 0 && search->pid != 0)
+        search->handle = locate_temporary_folder(search->proc_fd, search->pid);
+    if (search->handle < 0 && search->may_use_our_folder)
+        search->handle = locate_temporary_folder(search->proc_fd, 0);
+    if (search->handle < 0)
         return;
     CLEANUP(closep)
-    int fd = locate_jit_map(search->proc_fd, search->folder_fd, search->namespace_pid, search->uid,
+    int fd = locate_jit_map(search->proc_fd, search->handle, search->namespace_pid, search->uid,
                             search->not_before_ns);
     if (fd >= 0 && fstat(fd, &status) == 0) {
         search->size = (uint64_t)status.st_size;
@@ -112,18 +112,45 @@ static void answer_jit_map(struct batch *batch, const struct batch_entry *entry,
         jit && !jit->blamed && identity ? new_search(batch, entry, find_jit_map, "") : NULL;
     if (!search)
         return;
-    search->folder_fd = take_fd(&jit->folder_fd);
+    search->handle = take_fd(&jit->folder_fd);
     search->may_use_our_folder = identity->namespace_pid == process->pid;
     search->namespace_pid = identity->namespace_pid;
     search->uid = identity->uid;
     // An older file was left by an earlier process with this pid.
     search->not_before_ns = process->started_ns + (uint64_t)wall_offset_ns() - CLOCK_SLACK_NS;
     if (run_search(batch, search, answer)) {
-        jit->folder_fd = take_fd(&search->folder_fd);
+        jit->folder_fd = take_fd(&search->handle);
         answer->stamp.size = search->size;
     } else {
         jit->blamed = now_ns() < *batch->replay->deadline_ns;
     }
+    opener_drop(sideband_opener(batch->replay->sideband), &search->job);
+}
+
+static void open_handle(struct job *job) {
+    struct search *search = CONTAINER_OF(job, struct search, job);
+    search->fds[0] = locate_open_handle(search->proc_fd, search->handle);
+    search->fd_count = search->fds[0] >= 0;
+}
+
+static void answer_file(const struct batch *batch, const struct batch_entry *entry,
+                        struct file *file, const struct range *range, struct link_answer *answer) {
+    int fd =
+        files_borrow(file, (struct mapped_file){entry->sample->tid, range->start, range->end},
+                     entry->sample->time_ns, replay_job_deadline_ns(batch->replay), &answer->stamp);
+    if (fd < 0)
+        return;
+    if (!file->is_handle) {
+        answer->fds[answer->fd_count++] = fd;
+        answer->is_borrowed = true;
+        return;
+    }
+    struct search *search = new_search(batch, entry, open_handle, "");
+    if (!search)
+        return;
+    search->job.device = file->key.device;
+    search->handle = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+    run_search(batch, search, answer);
     opener_drop(sideband_opener(batch->replay->sideband), &search->job);
 }
 
@@ -141,15 +168,10 @@ static bool answer(void *context, enum message_type type, struct cursor question
     struct file *file = range ? file_of_owner(range->owner) : NULL;
     if (!file || (type != MESSAGE_FILE && type != MESSAGE_DEBUG))
         return false;
-    if (type == MESSAGE_DEBUG) {
+    if (type == MESSAGE_DEBUG)
         answer_debug(batch, entry, file, question, out);
-    } else if (!file->blamed) {
-        out->fds[0] = files_borrow(
-            file, (struct mapped_file){entry->sample->tid, range->start, range->end},
-            entry->sample->time_ns, replay_job_deadline_ns(batch->replay), &out->stamp);
-        out->fd_count = out->fds[0] >= 0;
-        out->is_borrowed = true;
-    }
+    else if (!file->blamed)
+        answer_file(batch, entry, file, range, out);
     return true;
 }
 

@@ -137,6 +137,7 @@ static void run_open(struct job *job) {
     CLEANUP(closep)
     int fd = streq(file->path, VDSO) ? open_vdso(&mapping)
                                      : locate_mapped_file(files->proc_fd, &mapping);
+    bool is_handle = fd >= 0 && locate_make_safe_to_hold(files->proc_fd, &fd);
     struct statx status;
     if (fd < 0 || read_status(fd, &status) < 0) {
         opener_alert(files->opener);
@@ -146,6 +147,7 @@ static void run_open(struct job *job) {
     if (file->fd >= 0)
         return;
     file->fd = take_fd(&fd);
+    file->is_handle = is_handle;
     file->stamp = stamp_of(file, &status);
     file->is_installed = is_installed(files, file, &status);
     if (++files->open_count > files->open_limit)

@@ -26,6 +26,7 @@ struct file {
 
     // Under the table's lock.
     int fd;
+    bool is_handle; // It has to be opened to be read.
     struct job *opening;
     struct file_stamp stamp;
     uint32_t user_tid; // The newest mapping, whose process is the likeliest to be alive.
