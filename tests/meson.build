@@ -11,3 +11,4 @@ executable('profd-without-bpf', files('../daemon/main.c', '../daemon/waits/probe
   dependencies: daemon)
 
 subdir('fuzz')
+subdir('faults')
