@@ -12,8 +12,9 @@ git ls-files -z --cached --others --exclude-standard |
 
 # debhelper gives the build a temporary home, where a compiler cache would not last.
 export CCACHE_DIR=$PWD/build-deb/ccache
+export DEB_BUILD_OPTIONS="terse ${DEB_BUILD_OPTIONS:-}"
 if ! (cd build-deb/source && dpkg-buildpackage --build=binary --no-sign) &>build-deb/log; then
-    tail -n 50 build-deb/log >&2
+    tail -n 30 build-deb/log >&2
     exit 1
 fi
 lintian --allow-root --fail-on error,warning build-deb/profd_*.changes >&2

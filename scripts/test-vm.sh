@@ -3,5 +3,8 @@
 source scripts/common.sh
 
 install_packages vm
+if [[ $* != "-m short" ]]; then
+    install_packages vm-aarch64
+fi
 ./run deb >/dev/null
 as_root "$PYTHON" -B -m pytest tests/vm "$@"

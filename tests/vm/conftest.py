@@ -26,5 +26,5 @@ def installed(tmp_path_factory):
 def guest(installed):
     """That guest, shared by all tests. Drop-ins, test-* units and snapshots go after each."""
     yield installed
-    print(installed.output("journalctl -b -n 25 -o short-monotonic -u profd"))
+    print(installed.output("journalctl -b -n 10 -o short-monotonic -u profd"))
     service.restore(installed)

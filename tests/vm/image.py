@@ -9,8 +9,8 @@ from harness import ROOT, run
 
 CACHE = ROOT / "build-vm"
 HERE = Path(__file__).parent
-BASE_PACKAGES = ["systemd", "systemd-sysv", "dbus", "kmod", "mount", "e2fsprogs"]
-DISK_SIZE = "1G"
+BASE_PACKAGES = ["systemd", "systemd-sysv", "dbus", "kmod", "mount", "e2fsprogs", "bindfs"]
+DISK_SIZE = "2G"
 
 
 def apt_sources():
@@ -19,16 +19,16 @@ def apt_sources():
                                  "sources.list.d/*.sources") for path in apt.glob(pattern)]
 
 
-def bootstrap(root, architecture, variant, packages, *options):
+def bootstrap(root, architecture, variant, packages):
     run("unshare", "--mount", "mmdebstrap", "--mode=root", f"--variant={variant}",
         f"--architectures={architecture}", "--include=" + ",".join(packages),
         '--aptopt=Acquire::Check-Valid-Until "false"', "--dpkgopt=force-unsafe-io",
-        "--dpkgopt=path-exclude=/usr/share/locale/*", *options, "bookworm", root, *apt_sources(),
-        timeout=1200)
+        "--dpkgopt=path-exclude=/usr/share/locale/*", "--extract-hook=" + kernel_hook(architecture),
+        "bookworm", root, *apt_sources(), timeout=1200)
 
 
 def kernel_hook(architecture):
-    """Unpacks Debian's kernel without installing it, since it boots without an initramfs."""
+    """Fetches Debian's kernel without what it depends on, since it needs no initramfs."""
     return (f'cd "$1/.." && export APT_CONFIG="$MMDEBSTRAP_APT_CONFIG" && apt-get download '
             f'$(apt-cache depends linux-image-cloud-{architecture} | sed -n "s/.*Depends: //p")')
 
@@ -82,7 +82,7 @@ def debian(package):
 
     def build(folder):
         root = folder / "root"
-        bootstrap(root, "amd64", "essential", packages, "--extract-hook=" + kernel_hook("amd64"))
+        bootstrap(root, "amd64", "essential", packages)
         add_kernel(folder, root)
         make_disk(folder, root)
         run("rm", "-rf", "--one-file-system", root)

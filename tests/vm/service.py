@@ -1,6 +1,8 @@
 """The installed service, as the tests change it and put it back."""
 
-from harness import ROOT
+import time
+
+from harness import ROOT, wait_until
 
 CONFIG_DROP_IN = "/etc/profd/profd.conf.d/test.conf"
 UNIT_DROP_IN = "/etc/systemd/system/profd.service.d/test.conf"
@@ -44,3 +46,23 @@ def spin(guest, name, *properties, threads=1):
     """Keeps a CPU busy in SPIN_CHAIN under this thread name, until the test ends."""
     guest.add_program(PROGRAMS / "spin.c")
     guest.start(name, f"spin {name} {threads}", "Type=exec", *properties)
+
+
+def wait_for_samples(guest, count=100):
+    """Waits until the history has grown. A guest's speed varies too much for a fixed time."""
+    target = guest.status()["samples"] + count
+    wait_until(lambda: time.sleep(0.3) or guest.status()["samples"] >= target, 90)
+
+
+def wait_for_restart(guest, old_pid):
+    guest.wait_until(f"[ $(systemctl show --value -p MainPID profd) != {old_pid} ] && "
+                     "systemctl is-active profd")
+
+
+def now_ns(guest):
+    return int(guest.output("date +%s%N"))
+
+
+def losses(snapshot, cause, since_ns=0):
+    return [loss for loss in snapshot.info()["losses"]
+            if cause in loss["cause"] and loss["end_ns"] >= since_ns]

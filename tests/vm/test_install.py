@@ -1,7 +1,6 @@
 """The package on a clean Debian: it starts by itself, hardened, and keeps strangers out."""
 
 import re
-import time
 
 import pytest
 
@@ -24,7 +23,7 @@ def test_it_starts_by_itself_and_names_stacks_at_debians_defaults(guest):
     assert guest.output("systemctl is-enabled profd.service profd.socket") == "enabled\nenabled"
     assert guest.property("StatusText")
     service.spin(guest, "plain", "User=nobody", "PrivateTmp=yes")
-    time.sleep(1)
+    service.wait_for_samples(guest)
     path = guest.output("profctl snapshot")
     assert guest.output(f"stat -c '%a %U %G' {path}") == "640 profd profd"
     guest.run(f"profview verify {path}")
@@ -94,7 +93,7 @@ def test_each_process_has_its_user_unit_cgroup_and_container(guest):
                            "unshare --pid --mount --fork --kill-child spin contained")
     try:
         guest.wait_until("grep -qx contained /proc/[0-9]*/comm")
-        time.sleep(1.5)
+        service.wait_for_samples(guest, 200)
         snapshot = guest.snapshot()
     finally:
         guest.run(f"systemctl kill -s KILL docker-{container}.scope")

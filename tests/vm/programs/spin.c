@@ -1,5 +1,6 @@
-// spin NAME [THREADS]: burns CPU under that thread name until it is killed.
+// spin NAME [THREADS [paused]]: burns CPU under that thread name until it is killed.
 #include <pthread.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
 
@@ -22,6 +23,8 @@ int main(int argc, char **argv) {
     unsigned threads = argc > 2 ? (unsigned)strtoul(argv[2], NULL, 10) : 1;
     sink = 2;
     prctl(PR_SET_NAME, argv[1]);
+    if (argc > 3)
+        raise(SIGSTOP);
     pthread_barrier_init(&all_started, NULL, threads);
     for (pthread_t thread; --threads > 0;)
         if (pthread_create(&thread, NULL, spin_outer, NULL) != 0)
