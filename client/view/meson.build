@@ -1,6 +1,7 @@
 view_sources = files(
   'analysis/activity.c',
   'analysis/bursts.c',
+  'analysis/explain.c',
   'analysis/findings.c',
   'analysis/overview.c',
   'analysis/quality.c',

@@ -57,9 +57,11 @@ void buffer_put_json(struct buffer *buffer, const char *text) {
 bool name_matches(const char *patterns, const char *name) {
     while (*patterns) {
         char pattern[64];
-        int length = (int)strcspn(patterns, " ");
-        snprintf(pattern, sizeof pattern, "%.*s", length, patterns);
-        if (fnmatch(pattern, name, 0) == 0)
+        size_t length = strcspn(patterns, " ");
+        *(char *)mempcpy(pattern, patterns, MIN(length, sizeof pattern - 1)) = 0;
+        // fnmatch is slow in a UTF-8 locale, and most names lack even the pattern's first word.
+        const char *word = pattern + strspn(pattern, "*");
+        if (memmem(name, strlen(name), word, strcspn(word, "*")) && fnmatch(pattern, name, 0) == 0)
             return true;
         patterns += length + (patterns[length] == ' ');
     }

@@ -68,7 +68,7 @@ void buffer_put_json(struct buffer *buffer, const char *text);
 // Sets a number with four decimals.
 void json_set_real(json_object **object, const char *key, double value);
 
-// Whether NAME matches one of the shell PATTERNS, which are separated by spaces.
+// Whether NAME matches one of PATTERNS, which are separated by spaces and may use `*`.
 bool name_matches(const char *patterns, const char *name);
 
 static inline double ratio(double part, double whole) {

@@ -1,7 +1,5 @@
 #include "client/view/analysis/findings.h"
 
-#include "client/view/query/tree.h"
-
 #include <math.h>
 
 #define LEAST_EXTRA_SAMPLES 14
@@ -11,10 +9,6 @@
 #define LEAST_DEVIATIONS 6
 #define LEAST_HOST_RATIO 1.5
 #define SMALL_HOST_RATIO 8
-// An explanation is settled long before a big incident's last sample.
-#define EXPLAIN_MAX_SAMPLES 50000
-#define EXPLAIN_MAX_SLICES 16
-#define KEY_SHARE 0.5
 
 // One incident shows in every frame of its stack, and is to be told once.
 static bool is_same_incident(const struct finding *a, const struct finding *b, bool by_host) {
@@ -111,100 +105,4 @@ void findings_add_odd_hosts(struct findings *odd, const struct activity *activit
             must(table_append(&candidates, high.score >= low.score ? &high : &low));
     }
     keep_best(odd, &candidates, true);
-}
-
-struct pid_count {
-    uint32_t pid;
-    uint32_t samples;
-};
-
-struct evidence {
-    struct tree tree;
-    struct table pids;
-    struct span span;
-    uint32_t most_samples;
-    uint64_t samples;
-    uint64_t in_kernel;
-    uint64_t weight;
-};
-
-static void add_evidence(struct evidence *evidence, struct finding *finding,
-                         struct catalog *catalog, const struct slice *slice,
-                         const struct chunk_sample *sample) {
-    uint32_t frames[CHUNK_MAX_DEPTH], stack = catalog_add_stack(catalog, slice, sample->stack);
-    uint32_t depth = stack_frames(catalog_stacks(catalog), stack, frames);
-    bool has_feature = finding->frame == WHOLE_PROCESS;
-    for (uint32_t i = 0; i < depth; i++)
-        has_feature |= frames[i] == finding->frame;
-    if (!has_feature)
-        return;
-    if (depth > 0) {
-        tree_add(&evidence->tree, frames, depth - 1, 0, (struct stack_sums){1, 1});
-        evidence->in_kernel += catalog_frame(catalog, frames[0]).kind == MODULE_KERNEL;
-    }
-    const struct chunk_thread *thread = slice_thread(slice, sample->thread);
-    struct pid_count *count = table_upsert(&evidence->pids, &(struct pid_count){thread->pid});
-    if (++count->samples > evidence->most_samples) {
-        evidence->most_samples = count->samples;
-        finding->pid = thread->pid;
-        finding->unit = catalog_add_string(catalog, slice, thread->unit);
-    }
-    uint64_t weight = slice_weight(slice, sample);
-    int64_t time_ns = (int64_t)sample->time_ns;
-    int64_t before_ns = slice->chunk->stream.kind == STREAM_CPU ? duration_clamp(weight) : 0;
-    struct span span = {time_clamp(time_ns - before_ns), time_ns + 1};
-    evidence->span = evidence->samples++ > 0 ? span_join(evidence->span, span) : span;
-    evidence->weight += weight;
-}
-
-static void follow_heaviest(struct finding *finding, struct catalog *catalog, struct tree *tree) {
-    tree_link(tree);
-    const struct tree_node *node = tree_node(tree, 0);
-    uint64_t all = node->total;
-    for (uint32_t depth = 1; node->first_child; depth++) {
-        const struct tree_node *child = tree_node(tree, node->first_child);
-        if (child->total < node->self)
-            break;
-        node = child;
-        finding->stack = must(
-            table_intern(&catalog->stacks, &(struct chunk_stack){finding->stack, node->frame}));
-        if (depth == 1 || ratio(node->total, all) >= KEY_SHARE) {
-            finding->key_depth = depth;
-            finding->key_share = ratio(node->total, all);
-        }
-    }
-}
-
-void finding_explain(struct finding *finding, struct activity *activity, struct query *query,
-                     const struct filter *filter) {
-    struct catalog *catalog = &activity->catalog;
-    CLEANUP(freep)
-    char *process = must_have(strdup(name_or_unknown(catalog_string(catalog, finding->process))));
-    struct filter narrow = *filter;
-    // A burst's first and last bin are often too thin to be counted as part of it.
-    int64_t margin_ns = finding->usual_rate < finding->rate / 50 ? BURST_BIN_NS : 0;
-    narrow.span = span_intersect(filter->span, (struct span){finding->span.start_ns - margin_ns,
-                                                             finding->span.end_ns + margin_ns});
-    filter_set_name(&narrow, FILTER_HOST, archive_host_name(&query->archive, finding->host));
-    filter_set_name(&narrow, FILTER_PROCESS, process);
-    struct evidence evidence = {tree_make(), TABLE_KEYED(struct pid_count, samples)};
-    uint32_t slices = 0;
-    bool whole = true;
-    EACH_SLICE (slice, query, &narrow) {
-        whole = evidence.samples < EXPLAIN_MAX_SAMPLES && slices++ < EXPLAIN_MAX_SLICES;
-        if (!whole)
-            break;
-        EACH_SAMPLE (sample, slice)
-            add_evidence(&evidence, finding, catalog, slice, sample);
-    }
-    if (whole && evidence.samples > 0 && finding->samples > 0) {
-        finding->span = span_intersect(evidence.span, activity->window);
-        finding->samples = evidence.samples;
-        finding->rate = ratio(evidence.weight, span_ns(finding->span));
-    }
-    finding->pids = evidence.pids.count;
-    finding->kernel_share = ratio(evidence.in_kernel, evidence.samples);
-    follow_heaviest(finding, catalog, &evidence.tree);
-    tree_release(&evidence.tree);
-    table_release(&evidence.pids);
 }

@@ -18,7 +18,7 @@ struct finding {
     uint64_t samples;
     uint32_t repeats;
 
-    // Set by finding_explain.
+    // Set by findings_explain.
     uint32_t pid; // The busiest.
     uint32_t pids;
     uint32_t unit;
@@ -41,6 +41,6 @@ void findings_add_changes(struct findings *changes, struct activity *activity, u
 void findings_add_odd_hosts(struct findings *odd, const struct activity *activity, uint32_t hosts,
                             uint32_t hosts_mask, double least_rate);
 
-// Reads the finding's samples again.
-void finding_explain(struct finding *finding, struct activity *activity, struct query *query,
-                     const struct filter *filter);
+// Reads the findings' samples again.
+void findings_explain(struct findings *findings, struct activity *activity, struct query *query,
+                      const struct filter *filter);

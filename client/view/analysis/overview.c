@@ -129,10 +129,8 @@ void overview_read(struct overview *overview, struct query *query, const struct 
     if (reading.host != ALL_HOSTS)
         end_host(&reading);
     compare_hosts(overview, &query->archive, filter, sample_ns(&reading) > 0);
-    for (uint32_t i = 0; i < overview->changes.count; i++)
-        finding_explain(&overview->changes.items[i], activity, query, filter);
-    for (uint32_t i = 0; i < overview->odd_hosts.count; i++)
-        finding_explain(&overview->odd_hosts.items[i], activity, query, filter);
+    findings_explain(&overview->changes, activity, query, filter);
+    findings_explain(&overview->odd_hosts, activity, query, filter);
     quality_finish(&overview->quality);
     pick_functions(overview);
     pick_stalls(overview);

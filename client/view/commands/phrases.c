@@ -137,10 +137,10 @@ void print_stack(const struct catalog *catalog, uint32_t stack, uint32_t key_dep
             places[1] = labels.count - 1;
     }
     places[0] = key_depth > 0 ? places[0] : places[1];
-    uint32_t reach = MIN(3 * labels.count, 300);
+    uint32_t reach = 3 * labels.count;
     unsigned lines;
     while ((lines = lay_out(&labels, places, reach, width, &text)) > max_lines && reach > 0)
-        reach--;
+        reach = MIN(reach - 1, max_lines * width / 10);
     const char *line = buffer_text(&text);
     for (unsigned i = 0; i < lines && depth > 0; i++, line += strlen(line) + 1)
         print_styled(STYLE_DIM, "%*s%s\n", (int)indent, "", line);

@@ -7,7 +7,8 @@ void request_open(struct request *request, const struct options *options, char *
     request->options = options;
     bool lines = options->lines || keys_have(&options->sort, KEY_SRCLINE);
     query_open(&request->query, paths, count,
-               (struct debug_wishes){&options->debug_dirs, lines, options->inline_calls});
+               (struct debug_wishes){&options->debug_dirs, lines, options->inline_calls,
+                                     options->instructions});
     request->filter = options_filter(options, &request->query.archive);
     bool every_event = options->command == COMMAND_INFO || options->command == COMMAND_SCRIPT;
     query_choose_events(&request->query, &request->filter, !every_event, &request->event);

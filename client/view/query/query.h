@@ -43,6 +43,9 @@ struct scan {
     const struct filter *filter;
     struct slice slice;
     uint32_t next_piece;
+    // If set, it may spare the scan a piece that the filter would take.
+    bool (*needs)(void *context, const struct piece *piece);
+    void *context;
     // While the caller works on a slice, a thread decodes the next.
     struct {
         struct piece *piece; // NULL if there is none.

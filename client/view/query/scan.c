@@ -19,7 +19,8 @@ static void look_ahead(struct scan *scan, bool in_thread) {
     const struct archive *archive = &scan->query->archive;
     while (!scan->ahead.piece && scan->next_piece < archive->pieces.count) {
         struct piece *piece = archive_piece(archive, scan->next_piece++);
-        if (!query_wants(scan->query, scan->filter, piece))
+        if (!query_wants(scan->query, scan->filter, piece) ||
+            (scan->needs && !scan->needs(scan->context, piece)))
             continue;
         scan->ahead.piece = piece;
         scan->ahead.threaded = in_thread && piece->block.raw_bytes >= LEAST_BYTES_FOR_THREAD &&

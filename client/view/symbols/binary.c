@@ -31,20 +31,22 @@ struct binary *binary_new(struct locator *locator, const char *build_id, const c
                           bool wants_dwarf) {
     struct binary *binary = NEW_ARRAY(struct binary, 1);
     binary->segments = TABLE_OF(struct segment);
-    binary->code = locator_find(locator, build_id, path, USE_CODE, false);
+    binary->code.fd = -1;
     binary->debug =
         locator_find(locator, build_id, path, wants_dwarf ? USE_DWARF : USE_SYMBOLS, true);
     if (wants_dwarf && binary->debug.fd >= 0)
         binary->has_dwarf = dwarf_index_open(&binary->dwarf, binary->debug.elf.elf);
     else if (wants_dwarf)
         binary->debug = locator_find(locator, build_id, path, USE_SYMBOLS, false);
+    if (binary->debug.fd >= 0 || locator->folders->count > 0)
+        binary->code = locator_find(locator, build_id, path, USE_CODE, false);
     bool has_code = binary->code.fd >= 0, has_debug = binary->debug.fd >= 0;
     if (has_code || has_debug)
         read_segments(binary, has_code ? &binary->code.elf : &binary->debug.elf, has_code);
     // The recorder has nearly always read the exported names, so that is repeated only on request.
     if (has_debug)
         elf_symbols_add_table(&binary->debug.elf, SHT_SYMTAB, &binary->symbols);
-    else if (has_code && locator->folders->count > 0)
+    else if (has_code)
         elf_symbols_add_table(&binary->code.elf, SHT_DYNSYM, &binary->symbols);
     symbols_finish(&binary->symbols);
     return binary;
@@ -85,9 +87,12 @@ uint32_t binary_find(struct binary *binary, uint64_t offset,
 }
 
 void binary_put_instruction(struct binary *binary, struct locator *locator, const char *build_id,
-                            uint64_t offset, struct buffer *out) {
-    if (binary->code.fd < 0 && !binary->code_asked_for)
-        binary->code = locator_find(locator, build_id, "", USE_CODE, true);
+                            const char *path, uint64_t offset, struct buffer *out) {
+    if (binary->code.fd < 0 && !binary->code_asked_for) {
+        binary->code = locator_find(locator, build_id, path, USE_CODE, true);
+        if (binary->code.fd >= 0 && binary->segments.count == 0)
+            read_segments(binary, &binary->code.elf, true);
+    }
     binary->code_asked_for = true;
     uint8_t code[INSTRUCTION_MAX_BYTES];
     ssize_t size =

@@ -23,4 +23,4 @@ uint32_t binary_find(struct binary *binary, uint64_t offset,
                      struct source_place places[MAX_INLINE_DEPTH]);
 // Appends nothing if the code is neither here nor on a debuginfod server.
 void binary_put_instruction(struct binary *binary, struct locator *locator, const char *build_id,
-                            uint64_t offset, struct buffer *out);
+                            const char *path, uint64_t offset, struct buffer *out);

@@ -101,7 +101,7 @@ static struct binary *open_build(struct debug_files *files, uint32_t number) {
     build->binary = binary_new(&files->locator, strings_get(&files->build_ids, number), build->path,
                                wants_dwarf(files));
     build->lacks_dwarf = wants_dwarf(files) && !build->binary->has_dwarf && *build->path != '[';
-    files->open_count += build->binary->segments.count > 0;
+    files->open_count += build->binary->segments.count > 0 || files->wishes.instructions;
     return build->binary;
 }
 
@@ -232,7 +232,8 @@ bool debug_files_put_instruction(struct debug_files *files, const struct slice *
     if (answer->instruction == 0) {
         CLEANUP(buffer_release) struct buffer text = {0};
         binary_put_instruction(open_build(files, (uint32_t)build), &files->locator,
-                               strings_get(&files->build_ids, (uint32_t)build), row->offset, &text);
+                               strings_get(&files->build_ids, (uint32_t)build),
+                               slice_frame(slice, frame).module, row->offset, &text);
         answer->instruction = must(strings_intern(&files->strings, buffer_text(&text)));
     }
     buffer_put_text(out, strings_get(&files->strings, answer->instruction));

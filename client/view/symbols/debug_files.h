@@ -7,6 +7,7 @@ struct debug_wishes {
     const struct name_list *folders; // Borrowed.
     bool lines;
     bool inline_calls;
+    bool instructions;
 };
 
 struct debug_files;
