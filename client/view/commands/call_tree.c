@@ -27,6 +27,15 @@ static bool is_asked_for(const struct call_tree *calls, uint32_t frame, struct b
            filter_has_name(filter, FILTER_SYMBOL, catalog_label(&calls->catalog, frame, text));
 }
 
+// A run of unknown frames in one module tells no more than one does. Returns the new depth.
+static uint32_t fold_unknown(const struct catalog *catalog, uint32_t *frames, uint32_t depth) {
+    uint32_t kept = 0;
+    for (uint32_t i = 0; i < depth; i++)
+        if (kept == 0 || frames[i] != frames[kept - 1] || *catalog_frame(catalog, frames[i]).name)
+            frames[kept++] = frames[i];
+    return kept;
+}
+
 // With --symbol a tree starts at that function's outermost call, so recursion counts once.
 static void add_stacks(struct call_tree *calls, const struct table *stacks) {
     CLEANUP(buffer_release) struct buffer text = {0};
@@ -37,6 +46,7 @@ static void add_stacks(struct call_tree *calls, const struct table *stacks) {
     EACH_ROW (struct seen_stack, seen, stacks) {
         uint32_t frames[CHUNK_MAX_DEPTH + 1];
         uint32_t top = stack_frames(catalog_stacks(&calls->catalog), seen->stack, frames);
+        top = fold_unknown(&calls->catalog, frames, top);
         uint32_t start = calls->callers ? 0 : top;
         frames[top] = seen->process;
         for (uint32_t i = 0; i < top; i++)

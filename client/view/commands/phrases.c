@@ -152,10 +152,10 @@ void print_wait_group(const struct request *request, const struct catalog *catal
     const struct wait *wait = &group->longest;
     bool days_ago = request->query.archive.span.start_ns - wait->span.start_ns >
                     12 * 3600 * (int64_t)NS_PER_SEC;
-    print("  %s  ",
+    print("  %s ",
           days_ago ? clock_date(wait->span.start_ns).text
                    : clock_time(wait->span.start_ns, options_decimals(request->options, 3)).text);
-    print_styled(wait->rank == WAIT_RANK_STALL ? STYLE_ALERT : STYLE_PLAIN, "%7s",
+    print_styled(wait->rank == WAIT_RANK_STALL ? STYLE_ALERT : STYLE_PLAIN, "%11s",
                  units_duration(wait->duration_ns).text);
     print("  %s\n", phrase_wait(request, catalog, group, &text));
     if (max_stack_lines > 0)

@@ -1,14 +1,21 @@
 // The selected samples or waits by stack, callers above callees.
 const flame = (() => {
   const canvas = byId("flame");
-  const HEIGHT = 18, MAX_ROWS = 600, MAX_CALLERS = 12, KERNEL = 2;
-  const totals = new Float64Array(nodes.count), counts = new Float64Array(nodes.count);
-  const firstChild = new Uint32Array(nodes.count), nextSibling = new Uint32Array(nodes.count);
+  const HEIGHT = 18,
+    MAX_ROWS = 600,
+    MAX_CALLERS = 12,
+    KERNEL = 2;
+  const totals = new Float64Array(nodes.count),
+    counts = new Float64Array(nodes.count);
+  const firstChild = new Uint32Array(nodes.count),
+    nextSibling = new Uint32Array(nodes.count);
   for (let node = nodes.count - 1; node > 0; node--) {
     nextSibling[node] = firstChild[nodes.parent[node]];
     firstChild[nodes.parent[node]] = node;
   }
-  let zoom = 0, boxes = [], matches = new Uint8Array(nodes.count);
+  let zoom = 0,
+    boxes = [],
+    matches = new Uint8Array(nodes.count);
   let found = null; // While there is a search: whether each node's stack has a match.
 
   function name(node) {
@@ -21,7 +28,11 @@ const flame = (() => {
 
   function callers(node) {
     const names = [];
-    for (; nodes.frame[node] >= 0 && node !== 0 && names.length < MAX_CALLERS; node = nodes.parent[node])
+    for (
+      ;
+      nodes.frame[node] >= 0 && node !== 0 && names.length < MAX_CALLERS;
+      node = nodes.parent[node]
+    )
       names.push(name(node));
     return names.join(" < ");
   }
@@ -31,8 +42,10 @@ const flame = (() => {
 
   function amount(node) {
     const scale = onCpu() ? data.oneIn : 1;
-    const weight = onCpu() && !facts.is_cpu ? `${totals[node] * scale} events`
-                                            : duration((totals[node] * scale) / 1000);
+    const weight =
+      onCpu() && !facts.is_cpu
+        ? `${totals[node] * scale} events`
+        : duration((totals[node] * scale) / 1000);
     const count = `${scale > 1 ? "about " : ""}${counts[node] * scale}`;
     return `${weight} in ${count} ${onCpu() ? "sample" : "wait"}${counts[node] === 1 ? "" : "s"}`;
   }
@@ -45,7 +58,8 @@ const flame = (() => {
       totals[table.node[i]] += weight;
       counts[table.node[i]]++;
     };
-    const [first, end] = selectedSamples(), mode = byId("mode").value;
+    const [first, end] = selectedSamples(),
+      mode = byId("mode").value;
     for (let i = first; i < end && mode === "samples"; i++) add(samples, i, samples.weight[i]);
     for (let i = 0; i < waits.count && mode !== "samples"; i++) {
       const us = Math.min(waits.end[i], selection.end) - Math.max(waits.start[i], selection.start);
@@ -59,7 +73,8 @@ const flame = (() => {
   }
 
   function search() {
-    const wanted = byId("search").value.toLowerCase(), known = new Map();
+    const wanted = byId("search").value.toLowerCase(),
+      known = new Map();
     found = wanted ? new Uint8Array(nodes.count) : null;
     matches.fill(0);
     for (let node = 1; node < nodes.count && found; node++) {
@@ -84,7 +99,8 @@ const flame = (() => {
     if (path.length > MAX_CALLERS) path.splice(2, path.length - MAX_CALLERS);
     boxes = [...path, zoom].map((node, row) => ({ node, row, x: 0, width }));
     for (let i = path.length; i < boxes.length; i++) {
-      const { node, row } = boxes[i], children = [];
+      const { node, row } = boxes[i],
+        children = [];
       for (let child = firstChild[node]; child !== 0 && row < MAX_ROWS; child = nextSibling[child])
         if (totals[child] > 0 && totals[child] * width >= totals[zoom] / 2) children.push(child);
       let x = boxes[i].x;
@@ -96,7 +112,8 @@ const flame = (() => {
   }
 
   function colour(node) {
-    const frame = nodes.frame[node], shade = (frame * 37) % 23;
+    const frame = nodes.frame[node],
+      shade = (frame * 37) % 23;
     if (matches[node]) return "#e879f9";
     if (node === 0 || frame < 0) return "#d5dbe6";
     if (!frames.name[frame]) return "#e4e0d8";

@@ -1,10 +1,16 @@
 // The selected time, with a lane for each thread and each vital sign.
 const lanes = (() => {
   const canvas = byId("lanes");
-  const HEIGHT = 18, MAX_LANES = 200, STALL = 0;
+  const HEIGHT = 18,
+    MAX_LANES = 200,
+    STALL = 0;
   const STATES = ["sleeping", "uninterruptible", "preempted", "waiting"];
-  const vitals = data.vitals.map((sign) => ({ ...sign, ...columns(sign.readings, "start", "end", "value") }));
-  let shown = [], hiddenCount = 0, laneOf = [];
+  const vitals = data.vitals
+    .map((sign) => ({ ...sign, ...columns(sign.readings, "start", "end", "value") }))
+    .filter((sign) => sign.value.some((value) => value * sign.scale >= 1));
+  let shown = [],
+    hiddenCount = 0,
+    laneOf = [];
 
   const width = () => canvas.clientWidth - LEFT;
   const span = () => selection.end - selection.start;
@@ -14,7 +20,8 @@ const lanes = (() => {
     Math.min(table.end[i], selection.end) - Math.max(table.start[i], selection.start);
 
   function label(thread) {
-    const process = text(threads.process[thread]), comm = text(threads.comm[thread]);
+    const process = text(threads.process[thread]),
+      comm = text(threads.comm[thread]);
     const host = facts.hosts > 1 && !byId("merge").checked ? `${text(threads.host[thread])}: ` : "";
     const name = host + (process === comm ? comm : `${process}/${comm}`);
     return byId("merge").checked ? name : `${name} ${threads.tid[thread]}`;
@@ -49,7 +56,8 @@ const lanes = (() => {
 
   function drawSpans(pen, table, colourOf) {
     for (let i = table.count - 1; i >= 0; i--) {
-      const row = rowOf(table.thread[i]), x = place(table.start[i]);
+      const row = rowOf(table.thread[i]),
+        x = place(table.start[i]);
       if (row < 0 || overlap(table, i) <= 0) continue;
       pen.fillStyle = colourOf(i);
       const least = table === runs ? 0.1 : 1;
@@ -70,7 +78,8 @@ const lanes = (() => {
     }
     pen.fillStyle = "#e0700f";
     sums.forEach((sum, row) => {
-      const peak = Math.max(...sum), oneCpu = (span() * 1000) / bars;
+      const peak = Math.max(...sum),
+        oneCpu = (span() * 1000) / bars;
       const full = facts.is_cpu && peak <= 2.1 * oneCpu ? oneCpu : peak;
       sum.forEach((value, bar) => {
         const height = clamp((value / full) * (HEIGHT - 5), 2, HEIGHT - 5);
@@ -86,7 +95,8 @@ const lanes = (() => {
     write(pen, sign.label, 0, rowY(row + 0.5), LEFT - 8, "#047857");
     pen.fillStyle = "#6ec3a4";
     for (let i = 0; i < sign.count; i++) {
-      const x = Math.round(place(sign.start[i])), height = (sign.value[i] / peak) * (HEIGHT - 5);
+      const x = Math.round(place(sign.start[i])),
+        height = (sign.value[i] / peak) * (HEIGHT - 5);
       pen.fillRect(x, rowY(row + 1) - 2 - height, Math.round(place(sign.end[i])) - x, height);
     }
   }
@@ -105,7 +115,8 @@ const lanes = (() => {
       drawSpans(pen, runs, () => "#e0700f");
     else drawSamples(pen);
     vitals.forEach((sign, i) => drawVital(pen, sign, shown.length + i));
-    if (hiddenCount > 0) write(pen, `and ${hiddenCount} more`, 0, rowY(rows + 0.5), LEFT, "#5c6473");
+    if (hiddenCount > 0)
+      write(pen, `and ${hiddenCount} more`, 0, rowY(rows + 0.5), LEFT, "#5c6473");
   }
 
   onDrag(canvas, (from, to, done) => {
@@ -119,11 +130,15 @@ const lanes = (() => {
     if (Math.abs(to.x - from.x) > 3)
       select({ start: timeAt(Math.min(from.x, to.x)), end: timeAt(Math.max(from.x, to.x)) });
     else if (lane && from.x < LEFT)
-      select({ who: selection.who ? null : threadsWhere(lane.name, (i) => label(i) === lane.name) });
+      select({
+        who: selection.who ? null : threadsWhere(lane.name, (i) => label(i) === lane.name),
+      });
   });
 
   onHover(canvas, (x, y) => {
-    const row = Math.floor(y / HEIGHT) - 1, time = timeAt(x), sign = vitals[row - shown.length];
+    const row = Math.floor(y / HEIGHT) - 1,
+      time = timeAt(x),
+      sign = vitals[row - shown.length];
     const covers = (table, i) => table.start[i] <= time && time <= table.end[i];
     const reading = sign?.value.find((_, i) => covers(sign, i));
     if (reading !== undefined)
@@ -132,8 +147,10 @@ const lanes = (() => {
     const i = waits.thread.findIndex((thread, i) => rowOf(thread) === row && covers(waits, i));
     const heading = `${clock(time)}\n${shown[row].name}`;
     if (i < 0) return heading;
-    return `${heading}\n${STATES[waits.flags[i] & 3]} for ${duration(waits.end[i] - waits.start[i])}` +
-      `${waits.flags[i] & 4 ? " so far" : ""}\n${flame.callers(waits.node[i])}`;
+    return (
+      `${heading}\n${STATES[waits.flags[i] & 3]} for ${duration(waits.end[i] - waits.start[i])}` +
+      `${waits.flags[i] & 4 ? " so far" : ""}\n${flame.callers(waits.node[i])}`
+    );
   });
   byId("merge").checked = new Set(samples.thread).size > 40;
   byId("merge").addEventListener("change", draw);

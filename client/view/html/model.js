@@ -39,7 +39,7 @@ function threadsWhere(label, test) {
 
 function firstSampleFrom(time) {
   let low = 0;
-  for (let high = samples.count; low < high; ) {
+  for (let high = samples.count; low < high;) {
     const middle = (low + high) >> 1;
     if (samples.time[middle] < time) low = middle + 1;
     else high = middle;
@@ -79,7 +79,7 @@ function prepare(canvas, height) {
 
 function write(pen, label, x, y, width, colour = "#1f2430") {
   let shown = label.slice(0, width / 3);
-  for (let keep = shown.length; keep > 0 && pen.measureText(shown).width > width; ) {
+  for (let keep = shown.length; keep > 0 && pen.measureText(shown).width > width;) {
     keep = Math.min(keep - 1, Math.floor((keep * width) / pen.measureText(shown).width));
     shown = `${label.slice(0, keep)}…`;
   }

@@ -211,6 +211,7 @@ static void put_facts(struct page *page, const struct overview *overview) {
     json_set_text(&facts, "event", request->event.name);
     json_set_bool(&facts, "is_cpu", request->event.kind == STREAM_CPU);
     json_set_bool(&facts, "untimed", overview->activity.untimed);
+    json_set_bool(&facts, "filtered", filter_is_narrow(&request->filter));
     json_set_int(&facts, "hosts", overview->hosts);
     buffer_printf(&page->out, "{\"startUs\":%" PRId64 ",\"lengthUs\":%" PRId64 ",\"facts\":%s",
                   page->window.start_ns / (int64_t)NS_PER_US,
