@@ -200,7 +200,7 @@ def test_ids_are_those_of_the_daemons_pid_namespace(profd, waiter, tmp_path):
         assert daemon.process.wait(30) == 0
 
 
-NO_TYPES = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs none /sys/kernel/btf; exec "$@"', "sh"]
+NO_TYPES = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs none /sys/kernel/btf; exec "$@"', "-"]
 
 
 @pytest.mark.parametrize("how, why", [("refused", "BPF is refused"), ("no types", "DEBUG_INFO_BTF"),

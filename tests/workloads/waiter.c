@@ -24,7 +24,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#define KEPT __attribute__((noinline, noclone))
+#define KEPT __attribute__((noinline))
 #define STACK_BYTES ((size_t)128 * 1024)
 #define MS 1000000L
 
