@@ -114,6 +114,13 @@ def test_pipelines_and_preemption_do_not_crowd_out_a_stall(tmp_path):
         ("CPU", 8), ("socket", 1), ("pipe", 1), ("pipe", 1)]
 
 
+def test_both_sides_of_a_deadlock_are_named(tmp_path):
+    waits = [wait(10_000, 60_000, {**WEB, "tid": tid, "comm": comm}, "move pthread_mutex_lock",
+                  flags=ONGOING) for tid, comm in ((101, "payer"), (102, "payee"))]
+    screen = view(write(tmp_path / "f", stream(waits, WAITS)))
+    assert "payer (tid 101) still sleeping: mutex" in screen and "payee (tid 102)" in screen
+
+
 def test_an_ongoing_wait_counts_once_as_its_last_record(tmp_path):
     records = [wait(2000, 1000, WEB, "f", flags=ONGOING),
                wait(3000, 2000.4, WEB, "f", flags=ONGOING), wait(4000, 2999.8, WEB, "f")]

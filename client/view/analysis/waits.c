@@ -115,9 +115,12 @@ static void add_to_group(struct waits *waits, struct wait wait, const struct sli
     const struct chunk_thread *thread = slice_thread(slice, sample->thread);
     // Where a thread was when it lost its CPU is chance.
     bool preempted = (wait.flags & WAIT_STATE_MASK) == WAIT_PREEMPTED;
-    struct wait_group key = {catalog_add_string(&waits->catalog, slice, thread_process(thread)),
-                             preempted ? 0 : wait.stack, wait.flags & WAIT_STATE_MASK, wait.rank,
-                             wait.flags & WAIT_ONGOING};
+    // The sides of a deadlock may be in one function, and each is to be named.
+    bool stuck = wait.flags & WAIT_ONGOING && habit_of(&wait) == HABIT_LOCKS;
+    struct wait_group key = {
+        catalog_add_string(&waits->catalog, slice, stuck ? thread->comm : thread_process(thread)),
+        preempted ? 0 : wait.stack, wait.flags & WAIT_STATE_MASK, wait.rank,
+        wait.flags & WAIT_ONGOING};
     uint32_t number = must(table_intern(&waits->groups, &key)), known = members->count;
     struct wait_group *group = table_row(&waits->groups, number);
     must(table_intern(members, &(uint64_t){(uint64_t)number << 32 | thread->tid}));

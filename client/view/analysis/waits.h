@@ -22,7 +22,7 @@ struct wait {
 };
 
 struct wait_group {
-    uint32_t process, stack, state, rank, ongoing;
+    uint32_t name, stack, state, rank, ongoing;
     uint32_t threads;
     uint64_t count;
     uint64_t total_ns;
