@@ -46,11 +46,11 @@ struct control {
 static void hang_up(struct call *call) {
     call->io = sd_event_source_disable_unref(call->io);
     call->timer = sd_event_source_disable_unref(call->timer);
+    call->control->count -= call->fd >= 0;
     closep(&call->fd);
     if (call->is_pending)
         return;
     DL_DELETE(call->control->calls, call);
-    call->control->count--;
     closep(&call->passed_fd);
     buffer_release(&call->input);
     buffer_release(&call->output);
@@ -59,6 +59,7 @@ static void hang_up(struct call *call) {
 
 static void await(struct call *call, uint32_t events) {
     sd_event_source_set_io_events(call->io, events);
+    sd_event_source_set_enabled(call->io, SD_EVENT_ON);
     sd_event_source_set_time_relative(call->timer, PATIENCE_US);
     sd_event_source_set_enabled(call->timer, events ? SD_EVENT_ONESHOT : SD_EVENT_OFF);
     DL_DELETE(call->control->calls, call);
@@ -138,10 +139,17 @@ static int receive_input(struct call *call) {
     return 0;
 }
 
+static bool has_more_input(const struct call *call) {
+    return call->input.size > 0 || recv(call->fd, &(char){0}, 1, MSG_PEEK) > 0;
+}
+
 static int on_ready(sd_event_source *source, int fd UNUSED, uint32_t events UNUSED, void *context) {
     struct call *call = context;
     uint32_t awaited = 0;
     sd_event_source_get_io_events(source, &awaited);
+    // A client may send several calls that want no answer, and leave.
+    if (awaited == 0 && call->is_oneway && has_more_input(call))
+        return sd_event_source_set_enabled(source, SD_EVENT_OFF);
     int r = awaited == EPOLLIN    ? receive_input(call)
             : awaited == EPOLLOUT ? send_output(call)
                                   : -EPIPE;

@@ -21,6 +21,7 @@ struct making {
     struct snapshots_config config;
     struct inventory inventory;
     bool is_automatic;
+    bool is_given_up;
     json_object *description;
 };
 
@@ -72,7 +73,7 @@ static void on_listed(struct chore *chore, int status, const struct error *error
     snapshots->is_listing = false;
     if (status == 0 && snapshots->is_listing_due) {
         snapshots_take_inventory(making->daemon);
-    } else if (status == 0) {
+    } else if (status == 0 && !snapshots->is_saving) {
         inventory_release(&snapshots->inventory);
         snapshots->inventory = making->inventory;
         making->inventory = (struct inventory){0};
@@ -104,6 +105,7 @@ static void on_saved(struct chore *chore, int status, const struct error *error)
     struct making *making = CONTAINER_OF(chore, struct making, chore);
     struct daemon *daemon = making->daemon;
     daemon->snapshots.is_saving = false;
+    making->is_given_up = status < 0;
     if (status < 0) {
         fail(daemon, &making->triggers, error->text);
     } else {
@@ -112,6 +114,14 @@ static void on_saved(struct chore *chore, int status, const struct error *error)
         snapshots_take_inventory(daemon);
     }
     snapshots_advance(daemon);
+}
+
+// A write that was given up on may have succeeded in the end.
+static void after_saving(struct chore *chore) {
+    struct making *making = CONTAINER_OF(chore, struct making, chore);
+    if (making->is_given_up && making->description)
+        snapshots_announce(making->daemon, making->description);
+    free_making(chore);
 }
 
 static void start_saving(struct making *making) {
@@ -205,7 +215,7 @@ static int start_capture(struct daemon *daemon, struct trigger *triggers) {
     *making = (struct making){daemon,
                               triggers,
                               {.done = on_captured},
-                              {save, on_saved, free_making},
+                              {save, on_saved, after_saving},
                               .is_automatic = triggers->source == TRIGGER_RULE};
     if (triggers->last_ns != 0)
         making->capture.since_ns = triggers->time_ns - MIN(triggers->time_ns, triggers->last_ns);

@@ -15,7 +15,7 @@ struct folder_file {
 int folder_open(const char *folder);
 
 // Makes room, writes the file under a new name, and syncs it. INVENTORY may be empty or out of
-// date. *DESCRIPTION gets the interface's type Snapshot.
+// date. *DESCRIPTION gets the interface's type File.
 int folder_save(const struct snapshots_config *config, struct inventory *inventory,
                 const struct folder_file *file, json_object **description, struct error *error);
 

@@ -96,12 +96,14 @@ class Snapshot(os.PathLike):
 class Daemon:
     """A profd of its own. A setting is "Key=VALUE" under [Recorder], or "Section.Key=VALUE"."""
 
-    def __init__(self, directory, *settings, config="/dev/null", wrapper=(), **options):
+    def __init__(self, directory, *settings, config="/dev/null", wrapper=(), socket=None,
+                 snapshot_dir=None, **options):
         need_root()
         directory.mkdir(exist_ok=True)
         # A test's own folder can be too long for a socket address.
-        self.socket = Path(tempfile.mkdtemp(prefix="profd-")) / "control"
-        self.snapshot_dir = directory / "snapshots"
+        self.socket_dir = Path(tempfile.mkdtemp(prefix="profd-"))
+        self.socket = Path(socket or self.socket_dir / "control")
+        self.snapshot_dir = snapshot_dir or directory / "snapshots"
         self.snapshot_dir.mkdir(exist_ok=True)
         self.log_path = directory / "log"
         command = [*wrapper, PROFD, "--config", config, "--socket", self.socket,
@@ -135,7 +137,7 @@ class Daemon:
 
     def stop(self):
         """Requires a clean exit, unless the test has ended the daemon and waited for it."""
-        shutil.rmtree(self.socket.parent, ignore_errors=True)
+        shutil.rmtree(self.socket_dir, ignore_errors=True)
         if self.process.returncode is None:
             self.process.terminate()
             try:

@@ -1,0 +1,142 @@
+"""What the tests of the daemon's service side share."""
+
+import json
+import os
+import shutil
+import signal
+import socket
+import subprocess
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+from harness import PROFD, ROOT, Snapshot, need_root, profview, run, wait_until
+
+TOOLS = ROOT / "build-tools"
+NOBODY = 65534
+
+
+def connect(daemon):
+    connection = socket.socket(socket.AF_UNIX)
+    connection.settimeout(30)
+    connection.connect(str(daemon.socket))
+    return connection
+
+
+def message(method, oneway=False, **parameters):
+    method = method if "." in method else "io.profd." + method
+    request = {"method": method, "parameters": parameters, "oneway": oneway}
+    return json.dumps(request).encode() + b"\0"
+
+
+def receive(connection):
+    """The next message, or None if the daemon has hung up."""
+    data = b""
+    while not data.endswith(b"\0"):
+        if not (ahead := connection.recv(1 << 16, socket.MSG_PEEK)):
+            return None
+        data += connection.recv(ahead.find(b"\0") + 1 or len(ahead))
+    return json.loads(data[:-1])
+
+
+def call(daemon, method, **parameters):
+    with connect(daemon) as connection:
+        connection.sendall(message(method, **parameters))
+        return receive(connection)
+
+
+def saved(daemon):
+    return json.loads(daemon.ctl("list", "--json").stdout)["snapshots"]
+
+
+def await_saved(daemon, count=1):
+    wait_until(lambda: daemon.status()["snapshots_saved"] >= count)
+    return Snapshot(daemon.status()["last_snapshot"]["path"])
+
+
+def rule(daemon, name):
+    return next(entry for entry in daemon.status()["rules"] if entry["name"] == name)
+
+
+def marks(snapshot):
+    return [mark["text"] for mark in snapshot.info()["marks"]]
+
+
+def verify(*paths):
+    profview("verify", *paths)
+
+
+def kill(daemon):
+    daemon.process.kill()
+    daemon.process.wait()
+
+
+@contextmanager
+def stopped(daemon):
+    daemon.process.send_signal(signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        daemon.process.send_signal(signal.SIGCONT)
+
+
+@contextmanager
+def background(*command, **options):
+    with subprocess.Popen([str(word) for word in command], **options) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def check_config(*arguments, status=0):
+    return run(PROFD, "--check-config", *arguments, status=status)
+
+
+def in_mounts_of(daemon, *command):
+    """For a daemon that was started with wrapper=PRIVATE_MOUNTS."""
+    assert os.readlink(f"/proc/{daemon.process.pid}/ns/mnt") != os.readlink("/proc/self/ns/mnt")
+    return run("nsenter", "--mount", "--target", daemon.process.pid, *command).stdout
+
+
+PRIVATE_MOUNTS = ("unshare", "--mount", "--propagation", "private")
+
+
+def debian_program(package, path):
+    """Unpacked and not installed, because installing these packages would start their servers."""
+    if Path("/", path).exists():
+        return Path("/", path)
+    if not (TOOLS / path).exists():
+        TOOLS.mkdir(exist_ok=True)
+        if run("apt-get", "download", package, cwd=TOOLS, status=None).returncode != 0:
+            run("apt-get", "update", timeout=600)
+            run("apt-get", "download", package, cwd=TOOLS, timeout=600)
+        archive, = TOOLS.glob(f"{package}_*.deb")
+        run("dpkg-deb", "--extract", archive, TOOLS)
+        archive.unlink()
+    return TOOLS / path
+
+
+def s3_server_program():
+    """An rclone that has `serve s3`, which Debian 12's lacks."""
+    need_root()
+    program = TOOLS / "rclone/bin/rclone"
+    if not program.exists():
+        if not shutil.which("micromamba"):
+            pytest.skip("the S3 server comes from conda-forge, which needs micromamba")
+        run("micromamba", "create", "-qy", "-p", TOOLS / "rclone", "-c", "conda-forge", "rclone",
+            timeout=600)
+    return program
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+def await_port(port):
+    def is_open():
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", port)) == 0
+    wait_until(is_open)
