@@ -9,7 +9,8 @@ from view_files import view, view_json, view_lines
 
 def test_overlapping_snapshots_merge_and_switches_give_exact_runs(profd, tmp_path):
     program = compile_workload("view_incident.c", tmp_path / "view-real")
-    daemon = profd("SwitchEvents=yes", "Event=cpu-clock", "Event=page-faults/period=1,call-graph=no/")
+    daemon = profd("SwitchEvents=yes", "Event=cpu-clock",
+                   "Event=page-faults/period=1,call-graph=no/")
     run(program, "hog")
     first = daemon.snapshot()
     run(program, "hog")
