@@ -36,6 +36,7 @@ struct kernel {
     struct strings announced_names;
     struct buffer modules;
     struct build_id build_id;
+    bool is_doubted;
 };
 
 struct kernel *kernel_new(int root_fd) {
@@ -150,14 +151,21 @@ int kernel_load(struct kernel *kernel) {
     symbols_finish(&symbols);
     kernel->symbols = symbols;
     symbols = (struct symbols){0};
+    kernel->is_doubted = false;
     set_sizes(kernel);
     return 0;
+}
+
+void kernel_doubt(struct kernel *kernel) {
+    kernel->is_doubted = true;
+    ranges_release(&kernel->announced);
+    strings_clear(&kernel->announced_names);
 }
 
 int kernel_check_modules(struct kernel *kernel) {
     CLEANUP(buffer_release) struct buffer now = {0};
     read_modules(kernel, &now);
-    if (now.size == kernel->modules.size &&
+    if (!kernel->is_doubted && now.size == kernel->modules.size &&
         (now.size == 0 || memcmp(now.data, kernel->modules.data, now.size) == 0))
         return 0;
     return kernel_load(kernel);
@@ -165,11 +173,8 @@ int kernel_check_modules(struct kernel *kernel) {
 
 int kernel_announce(struct kernel *kernel, uint64_t address, uint64_t size, const char *name) {
     if (kernel->announced_names.count >= MAX_ANNOUNCED_NAMES ||
-        kernel->announced.count >= MAX_ANNOUNCED_NAMES) {
-        ranges_release(&kernel->announced);
-        strings_clear(&kernel->announced_names);
-        (void)kernel_load(kernel);
-    }
+        kernel->announced.count >= MAX_ANNOUNCED_NAMES)
+        kernel_doubt(kernel);
     // A program that has gone leaves a nameless range, to hide what kallsyms said of it.
     int id = name ? strings_intern(&kernel->announced_names, name) : -ENOENT;
     struct range range = {address, address + size, 0, id < 0 ? NO_NAME : (uint64_t)id};
@@ -192,7 +197,8 @@ struct kernel_site kernel_find(const struct kernel *kernel, uint64_t address) {
     if (!symbol || symbol->size == 0)
         return site;
     const char *module = module_of(&kernel->symbols, symbol);
-    if (range && (streq(module, "[bpf]") || symbol->rank != RANK_STUB))
+    if ((range || kernel->is_doubted) && !kernel_is_core_text(kernel, address) &&
+        (streq(module, "[bpf]") || symbol->rank != RANK_STUB))
         return site;
     return (struct kernel_site){module, symbol->rank == RANK_STUB ? "" : site.build_id,
                                 symbols_name(&kernel->symbols, symbol), address - symbol->start};

@@ -50,8 +50,7 @@ static void choose_user_stack(const struct batch *batch, struct batch_entry *ent
         passes(batch, sample, LANDMARK_NO_USER_STACK))
         return;
     entry->truncation = entry->truncation ?: TRUNCATION_NO_MAPPING;
-    if (!process || !process->space || sample->time_ns < process->mappings_ns ||
-        batch->replay->gap_ns != 0)
+    if (!process || !process->space || sample->time_ns < process->mappings_ns)
         return;
     entry->process = process;
     entry->space = process->space;

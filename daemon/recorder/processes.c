@@ -280,6 +280,12 @@ static int apply_map(struct processes *table, struct process *process,
     }
     if (process->space && is_mapped_already(process->space, &range))
         return 0;
+    // The record that put the scanned mapping there may be lost, so the scan must have the last
+    // word.
+    if (change->time_ns < process->scanned_ns && would_replace(process->space, &range)) {
+        process->mappings_ns = MAX(process->mappings_ns, process->scanned_ns);
+        return 0;
+    }
     if (!process->space || process->space->processes > 1)
         set_space(process, process->space ? space_copy(process->space) : space_new(table));
     if (!process->space)

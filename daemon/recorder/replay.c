@@ -4,8 +4,9 @@
 #include "daemon/recorder/scan.h"
 
 #define IDENTITY_FRESH_NS (5 * NS_PER_SEC)
-// A storm that overflows the rings again and again must not keep us scanning.
-#define SCAN_INTERVAL_NS NS_PER_SEC
+// However often a storm overflows the rings, scanning takes at most this fraction of the time.
+#define SCAN_DUTY_DIVISOR 5
+#define MAX_SCAN_PAUSE_NS NS_PER_SEC
 
 struct upcoming {
     uint64_t pid;
@@ -16,11 +17,26 @@ struct upcoming {
 void replay_init(struct replay *replay) {
     replay->changes = TABLE_OF(struct change);
     replay->upcoming = TABLE_KEYED(struct upcoming, first_exec_ns);
+    replay->deferred = TABLE_OF(struct scan *);
     replay->processes.opener = sideband_opener(replay->sideband);
     replay->processes.resolver_generation = 1;
 }
 
+static struct scan *next_deferred(const struct replay *replay) {
+    return replay->adopted < replay->deferred.count
+               ? *(struct scan **)table_row(&replay->deferred, replay->adopted)
+               : NULL;
+}
+
+static void drop_deferred(struct replay *replay) {
+    for (struct scan *scan; (scan = next_deferred(replay)); replay->adopted++)
+        opener_drop(replay->processes.opener, &scan->job);
+    table_release(&replay->deferred);
+    replay->adopted = 0;
+}
+
 void replay_release(struct replay *replay) {
+    drop_deferred(replay);
     for (uint32_t i = replay->applied; i < replay->changes.count; i++)
         change_release(table_row(&replay->changes, i));
     table_release(&replay->changes);
@@ -77,14 +93,24 @@ bool replay_is_current(const struct replay *replay, const struct process *proces
            find_upcoming(replay, process->pid).last_end_ns <= process->started_ns;
 }
 
-// A scan shows the program that ran when it was made. If an exec lies between, its own records will
-// bring that program in at the right moment.
+// A scan shows the program that ran when it was made. If an exec lies between now and then, the
+// scan waits for its time, in case some of that program's records are lost.
 static void adopt(struct replay *replay, struct scan *scan) {
-    struct opener *opener = sideband_opener(replay->sideband);
-    if (opener_wait(opener, &scan->job, 0) && scan->found &&
-        find_upcoming(replay, scan->pid).first_exec_ns > scan->end_ns)
+    struct opener *opener = replay->processes.opener;
+    bool found = opener_wait(opener, &scan->job, 0) && scan->found;
+    if (found && find_upcoming(replay, scan->pid).first_exec_ns > scan->end_ns)
         (void)scan_adopt(scan, &replay->processes);
+    else if (found && table_append(&replay->deferred, &scan) >= 0)
+        return;
     opener_drop(opener, &scan->job);
+}
+
+static void adopt_deferred(struct replay *replay, uint64_t time_ns) {
+    for (struct scan *scan; (scan = next_deferred(replay)) && scan->start_ns <= time_ns;
+         replay->adopted++) {
+        (void)scan_adopt(scan, &replay->processes);
+        opener_drop(replay->processes.opener, &scan->job);
+    }
 }
 
 // Processes that a scan did not find keep their names, but their mappings can't be trusted.
@@ -97,9 +123,9 @@ static void end_missing(struct replay *replay, uint64_t time_ns) {
                 processes_end_thread(&replay->processes, thread, time_ns);
 }
 
-static void load_kernel_symbols(struct replay *replay, bool is_first) {
+static void load_kernel_symbols(struct replay *replay) {
     int r = kernel_load(replay->kernel);
-    if (r < 0 && is_first)
+    if (r < 0)
         log_warning("kernel frames will have no names: /proc/kallsyms: %s. Run as root or with "
                     "CAP_SYSLOG, and keep kernel.kptr_restrict below 2",
                     strerror(-r));
@@ -115,12 +141,16 @@ static void scan_all(struct replay *replay, bool is_first) {
         count = 0;
     for (size_t i = 0; i < count; i++)
         scans[i] = scan_start(replay->sideband, replay->proc_fd, ((uint32_t *)pids.data)[i]);
-    load_kernel_symbols(replay, is_first);
+    if (is_first)
+        load_kernel_symbols(replay);
+    else
+        kernel_doubt(replay->kernel);
     for (size_t i = 0; i < count; i++)
         if (scans[i])
             opener_wait(sideband_opener(replay->sideband), &scans[i]->job,
                         replay_job_deadline_ns(replay));
     replay_fetch(replay);
+    drop_deferred(replay);
     for (size_t i = 0; i < count; i++)
         if (scans[i])
             adopt(replay, scans[i]);
@@ -131,14 +161,15 @@ void replay_seed(struct replay *replay) {
     scan_all(replay, true);
 }
 
-// Until the scan, samples are stored without user frames.
-static void mend_gap(struct replay *replay) {
-    if (replay->gap_ns == 0 || now_ns() - replay->scanned_ns < SCAN_INTERVAL_NS)
-        return;
+// The samples wait in their queue meanwhile, and then have the scan to go by.
+static void mend_gap(struct replay *replay, uint64_t start_ns) {
     replay->flush(replay->context);
-    uint64_t start_ns = replay->gap_ns;
-    replay->gap_ns = 0;
+    while (now_ns() < replay->next_scan_ns && *replay->deadline_ns == UINT64_MAX)
+        usleep(10000);
     scan_all(replay, false);
+    uint64_t end_ns = now_ns();
+    replay->next_scan_ns =
+        end_ns + MIN((end_ns - replay->scanned_ns) * (SCAN_DUTY_DIVISOR - 1), MAX_SCAN_PAUSE_NS);
     (void)history_add_note(
         replay->history,
         (struct history_note){.kind = NOTE_LOSS,
@@ -148,31 +179,31 @@ static void mend_gap(struct replay *replay) {
                               .text = "process records were lost, and /proc was read again"});
 }
 
-static void apply(struct replay *replay, struct change *change) {
+static void apply(struct replay *replay, struct change change) {
     int r = 0;
-    if (change->kind == CHANGE_KERNEL_CODE || processes_would_remap(&replay->processes, change))
+    if (change.kind == CHANGE_KERNEL_CODE || processes_would_remap(&replay->processes, &change))
         replay->flush(replay->context);
-    if (change->kind == CHANGE_KERNEL_CODE)
-        r = kernel_announce(replay->kernel, change->range.start,
-                            change->range.end - change->range.start, change->data);
-    else if (change->kind != CHANGE_GAP)
-        r = processes_apply(&replay->processes, change);
-    if ((r < 0 || change->kind == CHANGE_GAP) && replay->gap_ns == 0)
-        replay->gap_ns = change->time_ns;
-    change_release(change);
+    if (change.kind == CHANGE_KERNEL_CODE)
+        r = kernel_announce(replay->kernel, change.range.start,
+                            change.range.end - change.range.start, change.data);
+    else if (change.kind != CHANGE_GAP)
+        r = processes_apply(&replay->processes, &change);
+    change_release(&change);
+    uint64_t gap_end_ns = change.kind == CHANGE_GAP ? change.range.end : r < 0 ? change.time_ns : 0;
+    if (gap_end_ns >= replay->scanned_ns)
+        mend_gap(replay, change.time_ns);
 }
 
 void replay_until(struct replay *replay, uint64_t time_ns) {
-    for (;;) {
-        mend_gap(replay);
-        if (replay->applied == replay->changes.count)
-            return;
-        struct change *change = table_row(&replay->changes, replay->applied);
+    while (replay->applied < replay->changes.count) {
+        const struct change *change = table_row(&replay->changes, replay->applied);
         if (change->time_ns > time_ns)
-            return;
+            break;
+        adopt_deferred(replay, change->time_ns);
         replay->applied++;
-        apply(replay, change);
+        apply(replay, *change);
     }
+    adopt_deferred(replay, time_ns);
 }
 
 // One that is gone already is remembered as nameless for a while, so it is asked about only once.

@@ -21,7 +21,9 @@ struct replay {
     uint32_t applied;
     struct table upcoming; // For each pid, what the changes will do to it.
     uint64_t scanned_ns;   // When the last full scan began.
-    uint64_t gap_ns;       // The start of a gap that is waiting for a scan, or 0.
+    uint64_t next_scan_ns;
+    struct table deferred; // Scans that are true only from when they were made, oldest first.
+    uint32_t adopted;
 };
 
 void replay_init(struct replay *replay);

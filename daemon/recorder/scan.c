@@ -57,6 +57,7 @@ static int read_mappings(struct scan *scan, uint32_t tid, struct buffer *text) {
 static void run(struct job *job) {
     struct scan *scan = CONTAINER_OF(job, struct scan, job);
     CLEANUP(buffer_release) struct buffer text = {0};
+    scan->start_ns = now_ns();
     if (procfs_read(scan->proc_fd, scan->pid, scan->pid, "stat", &text) < 0 ||
         procfs_parse_stat((char *)text.data, &scan->stat) < 0)
         return;
@@ -127,7 +128,7 @@ int scan_adopt(struct scan *scan, struct processes *table) {
     struct process *process = processes_add(table, scan->pid, scan->stat.comm, started_ns);
     if (!process)
         return -ENOMEM;
-    process->scanned_ns = scan->end_ns;
+    process->scanned_ns = scan->start_ns;
     process->mappings_ns = mappings_ns;
     process->executable = TAKE(scan->executable);
     process_set_identity(process, TAKE(scan->identity), scan->end_ns);

@@ -16,6 +16,7 @@ struct scan {
     uint32_t pid;
 
     bool found;
+    uint64_t start_ns;
     uint64_t end_ns;
     struct procfs_stat stat;
     char *executable;

@@ -25,6 +25,7 @@ struct sideband {
     struct table changes;
     uint64_t order;
     uint64_t gap_ns; // The start of a gap that is not in `changes` yet, or 0.
+    uint64_t gap_end_ns;
     uint64_t errand_credit_ns;
     uint32_t jit_pids[256]; // Recent ones, whose /tmp has been fetched.
     struct sideband_cpu *reading;
@@ -42,6 +43,7 @@ void change_release(struct change *change) {
 
 static void note_gap(struct sideband *sideband, uint64_t start_ns) {
     sideband->gap_ns = MIN(sideband->gap_ns ?: UINT64_MAX, start_ns);
+    sideband->gap_end_ns = now_ns();
 }
 
 static void add_change(struct sideband *sideband, struct change change) {
@@ -164,8 +166,12 @@ static void read_ring(struct sideband *sideband, struct sideband_cpu *cpu) {
         return;
     ring_mark(&cpu->ring);
     sideband->reading = cpu;
-    if (cpu->ring.head != cpu->ring.tail &&
-        ring_read_forward(&cpu->ring, &sideband->reader) < LARGEST_RECORD_BYTES)
+    if (cpu->ring.head == cpu->ring.tail)
+        return;
+    size_t room = ring_read_forward(&cpu->ring, &sideband->reader);
+    if (room < cpu->ring.size / 4 * 3)
+        opener_alert(sideband->opener);
+    if (room < LARGEST_RECORD_BYTES)
         note_gap(sideband, cpu->newest_ns);
 }
 
@@ -187,8 +193,8 @@ void sideband_take(struct sideband *sideband, struct table *changes) {
         memcpy(table_row(changes, (uint32_t)first), sideband->changes.rows,
                count * sizeof(struct change));
     if (sideband->gap_ns != 0)
-        *(struct change *)table_row(changes, changes->count - 1) =
-            (struct change){sideband->gap_ns, sideband->order++, CHANGE_GAP};
+        *(struct change *)table_row(changes, changes->count - 1) = (struct change){
+            sideband->gap_ns, sideband->order++, CHANGE_GAP, .range.end = sideband->gap_end_ns};
     sideband->gap_ns = 0;
     table_release(&sideband->changes);
 }

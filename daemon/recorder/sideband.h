@@ -19,7 +19,7 @@ enum change_kind {
     CHANGE_FORK,
     CHANGE_EXIT,
     CHANGE_KERNEL_CODE,
-    CHANGE_GAP, // Changes from time_ns on may be missing.
+    CHANGE_GAP, // Changes from time_ns to range.end may be missing.
 };
 
 struct change {

@@ -121,6 +121,7 @@ def hard_cases() -> None:
             "Chromium": [workload("chromium")],
             "10,000 threads": [stress, "threads", "10000", "60"],
             "50,000 mappings": [stress, "mappings", "50000", "60"],
+            "mmap in a loop": [stress, "remapping", "1000", "60"],
         }
         for name, command in cases.items():
             time.sleep(1)

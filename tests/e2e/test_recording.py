@@ -146,6 +146,20 @@ def test_lost_process_records_are_reported_and_made_good(profd, chain, tmp_path)
     snapshot.assert_chain("unannounced", CHAIN)
 
 
+@pytest.mark.plain_only
+def test_repeated_loss_of_process_records_does_not_cost_others_their_stacks(profd, chain, tmp_path):
+    stress = compile_workload("stress.c", tmp_path / "stress")
+    with running(chain, "bystander", "60000"):
+        daemon = profd("Frequency=499")
+        for _ in range(10):
+            with stopped(daemon.process):
+                run("taskset", "-c", "0", stress, "mappings", "6000", "0")
+            time.sleep(0.05)
+        snapshot = daemon.snapshot()
+    assert "side-band" in [loss["event"] for loss in snapshot.info()["losses"]]
+    snapshot.assert_chain("bystander", CHAIN, share=0.98)
+
+
 def test_a_file_system_can_be_unmounted_soon_after_its_last_process(profd, chain, tmp_path):
     (tmp_path / "mount").mkdir()
     (tmp_path / "bound").mkdir()

@@ -18,7 +18,7 @@ static int has_time(void) {
 }
 
 // Each is its own mapping, since none continues the one before. They go on being replaced.
-FRAME static void map_code(long count) {
+FRAME static void map_code(long count, long rounds_between) {
     int fd = open("/proc/self/exe", O_RDONLY);
     size_t page = (size_t)getpagesize();
     char *area = mmap(NULL, (size_t)count * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -27,7 +27,7 @@ FRAME static void map_code(long count) {
                      MAP_PRIVATE | MAP_FIXED, fd,
                      (off_t)(i / count % 2 * 2) * (off_t)page) != MAP_FAILED,
                 "mmap");
-        spin_rounds(i < count ? 0 : 1000000);
+        spin_rounds(i < count ? 0 : rounds_between);
     }
 }
 
@@ -102,7 +102,9 @@ int main(int argc, char **argv) {
     end = time(NULL) + strtol(argv[3], NULL, 10);
     name_thread(argv[1]);
     if (IS("mappings"))
-        map_code(count);
+        map_code(count, 1000000);
+    if (IS("remapping"))
+        map_code(count, 0);
     if (IS("threads"))
         run_threads(count);
     if (IS("forks"))
