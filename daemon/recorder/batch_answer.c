@@ -117,7 +117,7 @@ static void answer_jit_map(struct batch *batch, const struct batch_entry *entry,
     search->namespace_pid = identity->namespace_pid;
     search->uid = identity->uid;
     // An older file was left by an earlier process with this pid.
-    search->not_before_ns = process->started_ns + (uint64_t)wall_offset_ns() - CLOCK_SLACK_NS;
+    search->not_before_ns = process->born_ns + (uint64_t)wall_offset_ns() - CLOCK_SLACK_NS;
     if (run_search(batch, search, answer)) {
         jit->folder_fd = take_fd(&search->handle);
         answer->stamp.size = search->size;

@@ -167,8 +167,11 @@ struct process *processes_add(struct processes *table, uint32_t pid, const char 
         remove_process(table, process);
     if (!(process = malloc(sizeof *process)))
         return NULL;
-    *process = (struct process){
-        .pid = pid, .serial = ++table->serials, .references = 1, .started_ns = time_ns};
+    *process = (struct process){.pid = pid,
+                                .serial = ++table->serials,
+                                .references = 1,
+                                .born_ns = time_ns,
+                                .started_ns = time_ns};
     HASH_ADD(hh, table->by_pid, pid, sizeof pid, process);
     if (HASH_WAS_ADDED(process) && processes_add_thread(table, process, pid, comm))
         return process;
@@ -226,12 +229,14 @@ static struct identity *identity_after_exec(const struct process *old) {
 
 // A new program is a new process to us.
 static int apply_exec(struct processes *table, const struct change *change) {
-    CLEANUP(freep)
-    struct identity *identity = identity_after_exec(processes_find(table, change->pid));
+    const struct process *old = processes_find(table, change->pid);
+    uint64_t born_ns = old ? old->born_ns : change->time_ns;
+    CLEANUP(freep) struct identity *identity = identity_after_exec(old);
     struct process *process = processes_add(table, change->pid, change->comm, change->time_ns);
     if (!process)
         return -ENOMEM;
     process->mappings_ns = change->time_ns;
+    process->born_ns = born_ns;
     process->identity = TAKE(identity);
     return 0;
 }

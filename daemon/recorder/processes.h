@@ -27,6 +27,7 @@ struct process {
     struct identity *identity;
     uint64_t identity_ns;
     uint64_t version;      // Changes with the name, the executable and the identity.
+    uint64_t born_ns;      // Of its pid.
     uint64_t started_ns;   // Of its program.
     uint64_t scanned_ns;   // If it came from /proc.
     uint64_t mappings_ns;  // For a sample before this, `space` may be wrong.
