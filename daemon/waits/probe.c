@@ -186,7 +186,7 @@ static int run_once(const struct probe *probe, const char *name) {
 static int start(struct probe *probe) {
     int r = map_state(probe) ?: run_once(probe, "prepare");
     r = r ?: attach(probe, "list_blocked", &probe->queries[PROBE_LIST_BLOCKED]);
-    r = r ?: attach(probe, "describe_wanted", &probe->queries[PROBE_DESCRIBE_WANTED]);
+    r = r ?: attach(probe, "describe_marked", &probe->queries[PROBE_DESCRIBE_MARKED]);
     r = r ?: attach_hook(probe);
     r = r ?: attach(probe, "on_switch", &probe->switch_link);
     return r ?: run_once(probe, "stamp_sleepers");

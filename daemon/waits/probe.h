@@ -10,7 +10,7 @@ struct probe;
 
 enum probe_query {
     PROBE_LIST_BLOCKED,    // Gives a struct probe_blocked for each thread.
-    PROBE_DESCRIBE_WANTED, // Gives a struct probe_details for each that `wanted` names.
+    PROBE_DESCRIBE_MARKED, // Gives a struct probe_details for each that is marked.
 };
 
 // The error says why there will be no waits.

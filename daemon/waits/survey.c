@@ -36,9 +36,9 @@ static int compare_priorities(const void *left, const void *right) {
            COMPARE(b->blocked.start_ns, a->blocked.start_ns);
 }
 
-// Sets the bits of WANTED, and returns how many threads that leaves out.
-static int64_t choose(const struct buffer *list, uint64_t *wanted) {
-    size_t count = list->size / sizeof(struct probe_blocked), kept = 0;
+// Marks the threads to describe, and returns how many that leaves out.
+static int64_t choose(const struct buffer *list, uint8_t *marks) {
+    size_t count = list->size / sizeof(struct probe_blocked), kept = 0, marked = 0;
     CLEANUP(freep) struct candidate *all = calloc(count + 1, sizeof *all);
     if (!all)
         return -ENOMEM;
@@ -51,18 +51,13 @@ static int64_t choose(const struct buffer *list, uint64_t *wanted) {
         if (all[i].rank < (is_routine(&all[i]) ? MAX_ALIKE_ROUTINE : MAX_ALIKE))
             all[kept++] = all[i];
     qsort(all, kept, sizeof *all, compare_priorities);
-    kept = MIN(kept, MAX_THREADS);
-    memset(wanted, 0, PROBE_WANTED_BITS / 8);
-    for (size_t i = 0; i < kept; i++) {
-        uint32_t bit = all[i].blocked.tid % PROBE_WANTED_BITS;
-        wanted[bit / 64] |= UINT64_C(1) << bit % 64;
+    memset(marks, 0, PROBE_MARKS);
+    for (size_t i = 0; i < kept && marked < MAX_THREADS; i++) {
+        uint8_t *mark = &marks[all[i].blocked.tid % PROBE_MARKS];
+        marked += *mark == 0;
+        *mark = *mark ?: probe_mark_of(all[i].blocked.tid);
     }
-    int64_t left_out = 0;
-    for (size_t i = 0; i < count; i++) {
-        uint32_t bit = ((const struct probe_blocked *)list->data)[i].tid % PROBE_WANTED_BITS;
-        left_out += !(wanted[bit / 64] >> bit % 64 & 1);
-    }
-    return left_out;
+    return (int64_t)(count - marked);
 }
 
 // A read ends early at the first page that is not mapped.
@@ -143,36 +138,23 @@ struct survey *survey_take(const struct waits *waits, struct opener *opener) {
         return NULL;
     *survey = (struct survey){opener, .readings = TABLE_OF(struct stack_reading *)};
     int64_t left_out = probe_ask(waits->probe, PROBE_LIST_BLOCKED, &list)
-                           ?: choose(&list, probe_state(waits->probe)->wanted);
-    if (left_out < 0 || probe_ask(waits->probe, PROBE_DESCRIBE_WANTED, &survey->details) < 0)
+                           ?: choose(&list, probe_state(waits->probe)->marks);
+    if (left_out < 0 || probe_ask(waits->probe, PROBE_DESCRIBE_MARKED, &survey->details) < 0)
         return NULL;
     survey->left_out = (uint64_t)left_out;
     survey->time_ns = now_ns();
     return start_readings(survey, waits->source->event.stack_bytes) < 0 ? NULL : TAKE(survey);
 }
 
-static int compare_tids(const void *left, const void *right) {
-    return COMPARE(((const struct probe_blocked *)left)->tid,
-                   ((const struct probe_blocked *)right)->tid);
-}
-
 void survey_settle(struct survey *survey, const struct waits *waits, uint64_t deadline_ns) {
-    CLEANUP(buffer_release) struct buffer list = {0};
+    const uint8_t *marks = probe_state(waits->probe)->marks;
     for (uint32_t row = 0; row < survey->readings.count; row++) {
         struct stack_reading *reading = survey_reading(survey, row);
         reading->is_done = opener_wait(survey->opener, &reading->job, deadline_ns);
-    }
-    // The kernel lists threads by rising id.
-    bool has_list = probe_ask(waits->probe, PROBE_LIST_BLOCKED, &list) == 0;
-    const struct probe_details *details = survey_details(survey);
-    for (uint32_t row = 0; row < survey->readings.count; row++) {
-        struct stack_reading *reading = survey_reading(survey, row);
-        for (size_t i = 0; i < reading->count; i++, details++) {
-            const struct probe_blocked *now =
-                has_list ? bsearch(&details->blocked, list.data, list.size / sizeof *now,
-                                   sizeof *now, compare_tids)
-                         : NULL;
-            reading->threads[i].has_moved = !now || now->start_ns != details->blocked.start_ns;
+        for (size_t i = 0; i < reading->count; i++) {
+            uint32_t tid = reading->threads[i].tid;
+            reading->threads[i].has_moved =
+                __atomic_load_n(&marks[tid % PROBE_MARKS], __ATOMIC_ACQUIRE) != probe_mark_of(tid);
         }
     }
 }

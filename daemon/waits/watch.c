@@ -4,7 +4,8 @@
 #include "daemon/waits/probe.h"
 
 #define MAX_NEWS 16384
-// A look walks every thread of the host.
+// A look takes about 1 us for each thread of the host, so on a crowded one it is made less often.
+#define LOOK_INTERVAL_NS_PER_THREAD (200 * NS_PER_US)
 #define MIN_LOOK_INTERVAL_NS (400 * NS_PER_MS)
 #define MAX_LOOK_INTERVAL_NS (900 * NS_PER_MS)
 
@@ -114,22 +115,24 @@ void watch_ended(struct watch *watch, struct replay *replay, const struct arena 
         return;
     struct probe_wait wait = wait_of_sample(arena, sample);
     consider(watch, replay,
-             &(struct probe_blocked){wait.start_ns, sample->pid, sample->tid,
-                                     .flags = (uint8_t)wait.flags, .kind = (uint8_t)wait.kind},
+             &(struct probe_blocked){wait.start_ns, .pid = sample->pid, sample->tid,
+                                     .flags = wait.flags, .kind = wait.kind},
              sample->time_ns);
 }
 
 void watch_blocked(struct watch *watch, struct replay *replay, const struct probe *probe) {
     CLEANUP(buffer_release) struct buffer list = {0};
     uint64_t time_ns = now_ns(), shortest_ns = watch->shortest_ns;
-    uint64_t interval_ns = MIN(MAX(shortest_ns / 5, MIN_LOOK_INTERVAL_NS), MAX_LOOK_INTERVAL_NS);
-    if (shortest_ns == 0 || !probe || time_ns - watch->looked_ns < interval_ns ||
+    if (shortest_ns == 0 || !probe || time_ns < watch->look_due_ns ||
         probe_ask(probe, PROBE_LIST_BLOCKED, &list) < 0)
         return;
-    watch->looked_ns = time_ns;
+    size_t count = list.size / sizeof(struct probe_blocked);
+    watch->look_due_ns =
+        time_ns + MAX(MIN(MAX(shortest_ns / 5, MIN_LOOK_INTERVAL_NS), MAX_LOOK_INTERVAL_NS),
+                      count * LOOK_INTERVAL_NS_PER_THREAD);
     struct table reported = TABLE_KEYED(struct reported, duration_ns);
     struct probe_blocked *blocked = (void *)list.data;
-    for (size_t left = list.size / sizeof *blocked; left > 0; left--, blocked++) {
+    for (; count > 0; count--, blocked++) {
         blocked->flags |= WAIT_ONGOING;
         if (consider(watch, replay, blocked, time_ns))
             (void)table_intern(&reported, &(struct reported){blocked->tid, blocked->start_ns,

@@ -39,7 +39,7 @@ struct watch {
 
     // The pipeline's: how long each wait was when it was last reported, as of the last two looks.
     struct table reported[2];
-    uint64_t looked_ns;
+    uint64_t look_due_ns;
 };
 
 void watch_init(struct watch *watch, struct mailbox *main_mailbox);

@@ -6,7 +6,8 @@
 #define PROBE_REGISTER_WORDS 33
 #define PROBE_CHAIN_DEPTH 64
 #define PROBE_SYSCALLS 512
-#define PROBE_WANTED_BITS 65536
+#define PROBE_MARKS 65536
+#define PROBE_MARK_HAS_RUN 0x80
 
 // The values of the same names in core/format/chunk.h.
 enum {
@@ -58,8 +59,14 @@ enum probe_omission {
 // Mapped by the daemon.
 struct probe_state {
     uint64_t omitted[OMITTED_CAUSES];
-    uint64_t wanted[PROBE_WANTED_BITS / 64]; // A bit for each tid to describe, modulo the size.
+    // The daemon marks the threads to describe, and on_switch flags each when it next runs.
+    uint8_t marks[PROBE_MARKS];
 };
+
+// What marks a thread, in the slot of its id modulo the size. Ids have 22 bits.
+static inline uint8_t probe_mark_of(uint32_t tid) {
+    return (uint8_t)(tid / PROBE_MARKS + 1);
+}
 
 // The raw data of an ended wait's sample.
 struct probe_wait {
@@ -73,12 +80,12 @@ struct probe_wait {
 // A thread that has been off its CPU for the threshold or more.
 struct probe_blocked {
     uint64_t start_ns;
+    uint64_t site; // Equal for threads that wait at the same place in the same program.
     uint32_t pid;
     uint32_t tid;
-    uint32_t site; // Equal for threads that wait at the same place in the same program.
-    uint16_t cpu;
-    uint8_t flags;
-    uint8_t kind;
+    uint32_t cpu;
+    uint16_t flags;
+    uint16_t kind;
 };
 
 struct probe_details {

@@ -23,8 +23,8 @@ struct thread {
     struct probe_wait ended;
     uint64_t woken_from_clock; // The left_clock that woken_clock and the waker belong to.
     uint64_t woken_clock;
-    uint64_t start_clock; // The same for start_ns.
-    uint64_t start_ns;
+    uint64_t known_clock; // The same for `known`, whose tid is 0 if the wait is not to be recorded.
+    struct probe_blocked known;
 };
 
 struct wakeups {
@@ -105,13 +105,27 @@ static __always_inline bool is_noise(const struct task_struct *task, uint32_t ho
     return how == PROBE_SLEEPING && (!has_user_side(task) || program_of(task) == our_program);
 }
 
-// The two clocks drift apart, and every record of one wait must give the same start.
-static __always_inline uint64_t start_of(struct thread *thread, uint64_t left_clock) {
-    if (thread->start_clock != left_clock) {
-        thread->start_ns = left_clock + clock_offset_ns;
-        thread->start_clock = left_clock;
+// Works a wait out once. That makes later lists cheap, and gives every record of the wait the same
+// start, although the two clocks drift apart.
+static __always_inline struct probe_blocked know(struct thread *thread, struct task_struct *task,
+                                                 uint64_t left_clock, uint64_t clock) {
+    struct probe_blocked known = thread->known;
+    uint32_t how = wait_state(thread, task, clock);
+    bool is_same_wait = thread->known_clock == left_clock;
+    if (is_same_wait && known.flags == how)
+        return known;
+    known = (struct probe_blocked){is_same_wait ? known.start_ns : left_clock + clock_offset_ns,
+                                   .cpu = task->wake_cpu, .flags = how};
+    if (!is_noise(task, how)) {
+        struct place place = find_place(task, how);
+        known.site = place.site;
+        known.kind = place.kind;
+        known.pid = id_of(task->group_leader);
+        known.tid = id_of(task);
     }
-    return thread->start_ns;
+    thread->known = known;
+    thread->known_clock = left_clock;
+    return known;
 }
 
 static __noinline void end_wait(void *context, struct task_struct *task, uint64_t clock) {
@@ -120,17 +134,18 @@ static __noinline void end_wait(void *context, struct task_struct *task, uint64_
         (int64_t)(clock - thread->left_clock) < (int64_t)settings.threshold_ns)
         return;
     uint64_t now_ns = bpf_ktime_get_ns();
-    uint32_t how = wait_state(thread, task, clock);
     clock_offset_ns = now_ns - clock;
-    if (is_noise(task, how) || id_of(task) == 0)
-        return;
-    struct place place = find_place(task, how);
+    struct probe_blocked known = know(thread, task, thread->left_clock, clock);
+    uint32_t how = known.flags;
     bool is_routine;
-    if (!judge(place, clock - thread->left_clock, now_ns, &is_routine))
+    if (state.marks[known.tid % PROBE_MARKS] == probe_mark_of(known.tid))
+        state.marks[known.tid % PROBE_MARKS] |= PROBE_MARK_HAS_RUN;
+    if (known.tid == 0 || !judge((struct place){known.site, known.kind}, clock - thread->left_clock,
+                                 now_ns, &is_routine))
         return;
-    thread->ended.start_ns = start_of(thread, thread->left_clock);
+    thread->ended.start_ns = known.start_ns;
     thread->ended.flags = how | (is_routine ? PROBE_ROUTINE : 0);
-    thread->ended.kind = place.kind;
+    thread->ended.kind = known.kind;
     if (thread->woken_from_clock != thread->left_clock || how == PROBE_PREEMPTED)
         thread->ended.waker_pid = thread->ended.waker_tid = 0;
     if (settings.has_doorbell &&
@@ -273,20 +288,12 @@ static __always_inline bool find_blocked(struct task_struct *task, struct probe_
         BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu))
         return false;
     uint64_t left_clock = thread->left_clock, clock = bpf_ktime_get_ns() - clock_offset_ns;
-    uint32_t how = wait_state(thread, task, clock);
-    if ((int64_t)(clock - left_clock) < (int64_t)settings.threshold_ns || is_noise(task, how))
+    if ((int64_t)(clock - left_clock) < (int64_t)settings.threshold_ns)
         return false;
-    struct place place = find_place(task, how);
-    *blocked = (struct probe_blocked){
-        .start_ns = start_of(thread, left_clock),
-        .pid = id_of(task->group_leader),
-        .tid = id_of(task),
-        .site = place.site,
-        .cpu = task->wake_cpu,
-        .flags = how | (is_routine_so_far(place, clock - left_clock) ? PROBE_ROUTINE : 0),
-        .kind = place.kind,
-    };
-    return true;
+    *blocked = know(thread, task, left_clock, clock);
+    if (is_routine_so_far((struct place){blocked->site, blocked->kind}, clock - left_clock))
+        blocked->flags |= PROBE_ROUTINE;
+    return blocked->tid != 0;
 }
 
 SEC("iter/task")
@@ -298,24 +305,23 @@ int list_blocked(struct bpf_iter__task *context) {
     return 0;
 }
 
-static __always_inline bool is_wanted(const struct task_struct *task) {
-    uint32_t bit = id_of(task) % PROBE_WANTED_BITS;
-    return state.wanted[bit / 64] >> bit % 64 & 1;
+static __always_inline bool is_marked(const struct task_struct *task) {
+    uint32_t tid = our_level == 0 ? (uint32_t)task->pid : id_of(task);
+    return state.marks[tid % PROBE_MARKS] == probe_mark_of(tid);
 }
 
 // For one caller at a time.
 SEC("iter/task")
-int describe_wanted(struct bpf_iter__task *context) {
+int describe_marked(struct bpf_iter__task *context) {
     struct task_struct *task = context->task;
-    if (!task || !is_wanted(task) || !find_blocked(task, &details.blocked))
+    if (!task || !is_marked(task) || !find_blocked(task, &details.blocked))
         return 0;
     details.chain_bytes = bpf_get_task_stack(task, details.chain, sizeof details.chain, 0);
     details.has_registers =
         has_user_side(task) &&
         bpf_probe_read_kernel(details.registers, settings.registers.words * sizeof(uint64_t),
                               (void *)bpf_task_pt_regs(task)) == 0;
-    struct probe_blocked after;
-    if (find_blocked(task, &after) && after.start_ns == details.blocked.start_ns)
+    if (is_marked(task))
         bpf_seq_write(context->meta->seq, &details, sizeof details);
     return 0;
 }
