@@ -102,12 +102,12 @@ static uint32_t make_chain(struct perf_writer *writer, const struct slice *slice
                            uint32_t pid, uint64_t chain[MAX_CHAIN]) {
     struct catalog *catalog = &writer->catalog;
     const struct chunk_stack *stacks = chunk_stacks(slice->chunk);
-    uint32_t length = 0, last_module = UINT32_MAX;
+    uint32_t length = 0, last_module = 0;
     uint64_t context = 0;
     do {
         uint32_t frame = catalog_add_frame(catalog, slice, stacks[stack].frame);
         uint32_t module = ((struct catalog_frame *)table_row(&catalog->frames, frame))->module;
-        if (module != last_module) {
+        if (length == 0 || module != last_module) {
             bool kernel = catalog_frame(catalog, frame).kind == MODULE_KERNEL;
             announce_module(writer, pid, module, kernel);
             if (context != (kernel ? PERF_CONTEXT_KERNEL : PERF_CONTEXT_USER))
