@@ -24,7 +24,7 @@ const volatile struct probe_settings settings SEC(".rodata.settings");
 struct probe_state state SEC(".data.state");
 
 // Token buckets, each as the time at which it will be full again.
-uint64_t stalls_full_ns, fresh_full_ns, repeats_full_ns;
+uint64_t stalls_full_ns, preempted_full_ns, fresh_full_ns, repeats_full_ns;
 
 struct habit {
     uint64_t seen_ns;
@@ -139,16 +139,21 @@ static __always_inline bool take_token(uint64_t *full_ns, uint64_t now_ns, uint6
     return true;
 }
 
-// Stalls and new habits each have a budget that repeats can't touch, and within it the first of a
+// Stalls, waits for a CPU, new habits and repeats have a budget each, and within it the first of a
 // habit reach deeper than the rest.
-static __always_inline bool admit(struct habit *habit, enum wait_kind kind, uint64_t now_ns) {
+static __always_inline bool admit(struct habit *habit, const struct probe_blocked *wait,
+                                  uint64_t now_ns) {
     uint64_t count = habit->count, second = SECOND / settings.scale;
     uint64_t burst = (count < 2 ? 512 : count < FRESH_REPEATS ? 256 : 128) * settings.scale;
-    if (kind == KIND_STALL)
-        return (count < FRESH_REPEATS || take_token(&habit->full_ns, now_ns, SECOND / 4, 48)) &&
-               take_token(&stalls_full_ns, now_ns, second / 20, burst);
+    if (wait->kind == KIND_STALL) {
+        if (count >= FRESH_REPEATS && !take_token(&habit->full_ns, now_ns, SECOND / 4, 48))
+            return false;
+        return wait->flags == PROBE_PREEMPTED
+                   ? take_token(&preempted_full_ns, now_ns, second / 10, burst / 2)
+                   : take_token(&stalls_full_ns, now_ns, second / 20, burst);
+    }
     if (count < FRESH_REPEATS)
-        return take_token(&fresh_full_ns, now_ns, second / 20, burst);
+        return take_token(&fresh_full_ns, now_ns, second / 10, burst);
     return take_token(&habit->full_ns, now_ns, 60 * SECOND, 8) &&
            take_token(&repeats_full_ns, now_ns, second, burst);
 }
@@ -158,21 +163,21 @@ static __always_inline void omit(enum probe_omission cause) {
 }
 
 // Learns from a wait that has ended, and returns whether to keep it.
-static __always_inline bool judge(struct place place, uint64_t duration_ns, uint64_t now_ns,
-                                  bool *is_routine) {
-    uint64_t length = place.kind == KIND_WORK ? 0 : length_class(duration_ns);
-    struct habit *habit = recall(mix(place.site, length), duration_ns, now_ns);
+static __always_inline bool judge(const struct probe_blocked *wait, uint64_t duration_ns,
+                                  uint64_t now_ns, bool *is_routine) {
+    uint64_t length = wait->kind == KIND_WORK ? 0 : length_class(duration_ns);
+    struct habit *habit = recall(mix(wait->site, length), duration_ns, now_ns);
     if (!habit) {
         omit(OMITTED_FAILED);
         return false;
     }
-    uint64_t repeats = place.kind == KIND_WORK ? 1 : place.kind == KIND_TIMER ? 2 : FRESH_REPEATS;
-    *is_routine = place.kind != KIND_STALL && habit->count >= repeats;
-    bool is_kept = admit(habit, place.kind, now_ns);
+    uint64_t repeats = wait->kind == KIND_WORK ? 1 : wait->kind == KIND_TIMER ? 2 : FRESH_REPEATS;
+    *is_routine = wait->kind != KIND_STALL && habit->count >= repeats;
+    bool is_kept = admit(habit, wait, now_ns);
     if (!is_kept)
         omit(*is_routine ? OMITTED_ROUTINE : OMITTED_OVER_BUDGET);
-    if (++habit->count >= repeats && place.kind != KIND_STALL) {
-        struct habit *whole = recall(place.site, duration_ns, now_ns);
+    if (++habit->count >= repeats && wait->kind != KIND_STALL) {
+        struct habit *whole = recall(wait->site, duration_ns, now_ns);
         if (whole && whole->longest_ns < duration_ns)
             whole->longest_ns = duration_ns;
     }
@@ -180,7 +185,8 @@ static __always_inline bool judge(struct place place, uint64_t duration_ns, uint
 }
 
 // For a wait that goes on: whether those at its site are known to last that long.
-static __always_inline bool is_routine_so_far(struct place place, uint64_t duration_ns) {
-    const struct habit *whole = bpf_map_lookup_elem(&habits, &place.site);
-    return whole && (place.kind == KIND_WORK || duration_ns <= whole->longest_ns / 2 * 3);
+static __always_inline bool is_routine_so_far(const struct probe_blocked *wait,
+                                              uint64_t duration_ns) {
+    const struct habit *whole = bpf_map_lookup_elem(&habits, &wait->site);
+    return whole && (wait->kind == KIND_WORK || duration_ns <= whole->longest_ns / 2 * 3);
 }

@@ -125,6 +125,11 @@ static __always_inline bool has_user_side(const struct task_struct *task) {
     return !(task->flags & (FLAG_KERNEL_THREAD | FLAG_IO_WORKER));
 }
 
+// The member's size depends on the version.
+static __always_inline bool is_on_cpu(const struct task_struct *task) {
+    return BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu);
+}
+
 // Equal for all that run one executable. 0 in a kernel thread.
 static __always_inline uint64_t program_of(const struct task_struct *task) {
     return (uint64_t)BPF_CORE_READ(task, mm, exe_file, f_inode);

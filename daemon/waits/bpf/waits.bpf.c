@@ -140,8 +140,7 @@ static __noinline void end_wait(void *context, struct task_struct *task, uint64_
     bool is_routine;
     if (state.marks[known.tid % PROBE_MARKS] == probe_mark_of(known.tid))
         state.marks[known.tid % PROBE_MARKS] |= PROBE_MARK_HAS_RUN;
-    if (known.tid == 0 || !judge((struct place){known.site, known.kind}, clock - thread->left_clock,
-                                 now_ns, &is_routine))
+    if (known.tid == 0 || !judge(&known, clock - thread->left_clock, now_ns, &is_routine))
         return;
     thread->ended.start_ns = known.start_ns;
     thread->ended.flags = how | (is_routine ? PROBE_ROUTINE : 0);
@@ -235,7 +234,7 @@ int on_waking(uint64_t *arguments) {
     if ((int64_t)(clock - task->sched_info.last_arrival) < (int64_t)(settings.threshold_ns / 2))
         return 0;
     struct thread *thread = bpf_task_storage_get(&threads, task, NULL, 0);
-    if (!thread || thread->is_pending || BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu))
+    if (!thread || thread->is_pending || is_on_cpu(task))
         return 0;
     // An interrupt borrows whichever task was running.
     bool has_waker = !is_in_interrupt(waker);
@@ -267,7 +266,7 @@ int stamp_sleepers(struct bpf_iter__task *context) {
     struct task_struct *task = context->task;
     struct thread *thread =
         task ? bpf_task_storage_get(&threads, task, NULL, STORAGE_CREATE) : NULL;
-    if (!thread || task->__state == STATE_RUNNING)
+    if (!thread || is_on_cpu(task))
         return 0;
     const struct rq *queue = run_queue_of(task);
     uint64_t left_clock = task->se.exec_start + (queue->clock - queue->clock_task);
@@ -284,14 +283,13 @@ int stamp_sleepers(struct bpf_iter__task *context) {
 
 static __always_inline bool find_blocked(struct task_struct *task, struct probe_blocked *blocked) {
     struct thread *thread = bpf_task_storage_get(&threads, task, NULL, 0);
-    if (!thread || task->exit_state != 0 || !is_stamped(thread, task) ||
-        BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu))
+    if (!thread || task->exit_state != 0 || !is_stamped(thread, task) || is_on_cpu(task))
         return false;
     uint64_t left_clock = thread->left_clock, clock = bpf_ktime_get_ns() - clock_offset_ns;
     if ((int64_t)(clock - left_clock) < (int64_t)settings.threshold_ns)
         return false;
     *blocked = know(thread, task, left_clock, clock);
-    if (is_routine_so_far((struct place){blocked->site, blocked->kind}, clock - left_clock))
+    if (is_routine_so_far(blocked, clock - left_clock))
         blocked->flags |= PROBE_ROUTINE;
     return blocked->tid != 0;
 }
