@@ -74,6 +74,7 @@ recording = declare_dependency(
       'unwind/cfi.c',
       'unwind/expression.c',
       'unwind/infer.c',
+      'unwind/infer_aarch64.c',
       'unwind/rule.c',
       'unwind/walk.c',
     ),

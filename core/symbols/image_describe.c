@@ -67,6 +67,10 @@ static int find_in_code(const struct query *query, struct rule *rule) {
                               symbol && symbol->size > 0
                                   ? query->offset - query->address + symbol->start + symbol->size
                                   : 0};
+    if (arch == &arch_aarch64 && symbol && !query->is_call &&
+        infer_aarch64_rule(&code, query->offset - query->address + symbol->start, query->offset,
+                           rule) == 0)
+        return 0;
     int r = arch == &arch_x86_64
                 ? infer_x86_64_rule(&code, query->offset + query->is_call, query->is_call, rule)
                 : -ENOENT;

@@ -15,3 +15,7 @@ struct infer_code {
 // OFFSET is the start of the next instruction to run. -ENOENT if no return is within reach.
 int infer_x86_64_rule(const struct infer_code *code, uint64_t offset, bool after_call,
                       struct rule *rule);
+
+// For an innermost frame on aarch64 that has nothing on the stack. -ENOENT if that is unproven.
+int infer_aarch64_rule(const struct infer_code *code, uint64_t function_start, uint64_t offset,
+                       struct rule *rule);
