@@ -126,7 +126,7 @@ static int ask_resolver(struct batch *batch) {
                ?: batch_parse_results(batch);
 }
 
-// Returns whether something was found at fault, and will be skipped from now on.
+// Returns whether something was found at fault, and will be skipped for a while.
 static bool blame(const struct batch *batch, int code) {
     const char *what = code == -ETIMEDOUT || code == -ETIME ? "hung" : "failed";
     const struct batch_entry *entry =
@@ -137,12 +137,13 @@ static bool blame(const struct batch *batch, int code) {
     struct file *file = range ? file_of_owner(range->owner) : NULL;
     bool is_its_fault = code == -ETIMEDOUT || code == -EPIPE;
     if (is_its_fault && file) {
-        file->blamed = true;
-        log_warning("the resolver %s on %s, whose frames will have no names", what, file->path);
+        blame_add(&file->blame);
+        log_warning("the resolver %s on %s, whose frames will have no names for %ju s", what,
+                    file->path, (uintmax_t)(file->blame.duration_ns / NS_PER_SEC));
     } else if (is_its_fault && entry && entry->process->jit) {
-        entry->process->jit->blamed = true;
-        log_warning("the resolver %s on the JIT map of process %u, which will be skipped", what,
-                    entry->process->pid);
+        blame_add(&entry->process->jit->blame);
+        log_warning("the resolver %s on the JIT map of process %u, which will be skipped for now",
+                    what, entry->process->pid);
     } else {
         log_warning("the resolver %s (%s), and is being replaced", what, strerror(-code));
         return false;

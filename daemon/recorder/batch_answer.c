@@ -108,8 +108,9 @@ static void answer_jit_map(struct batch *batch, const struct batch_entry *entry,
     const struct process *process = entry->process;
     const struct identity *identity = process->identity;
     struct jit_state *jit = processes_track_jit(&batch->replay->processes, entry->process);
-    struct search *search =
-        jit && !jit->blamed && identity ? new_search(batch, entry, find_jit_map, "") : NULL;
+    struct search *search = jit && !blame_holds(&jit->blame) && identity
+                                ? new_search(batch, entry, find_jit_map, "")
+                                : NULL;
     if (!search)
         return;
     search->handle = take_fd(&jit->folder_fd);
@@ -121,8 +122,8 @@ static void answer_jit_map(struct batch *batch, const struct batch_entry *entry,
     if (run_search(batch, search, answer)) {
         jit->folder_fd = take_fd(&search->handle);
         answer->stamp.size = search->size;
-    } else {
-        jit->blamed = now_ns() < *batch->replay->deadline_ns;
+    } else if (now_ns() < *batch->replay->deadline_ns) {
+        blame_add(&jit->blame);
     }
     opener_drop(sideband_opener(batch->replay->sideband), &search->job);
 }
@@ -170,7 +171,7 @@ static bool answer(void *context, enum message_type type, struct cursor question
         return false;
     if (type == MESSAGE_DEBUG)
         answer_debug(batch, entry, file, question, out);
-    else if (!file->blamed)
+    else if (!blame_holds(&file->blame))
         answer_file(batch, entry, file, range, out);
     return true;
 }

@@ -6,6 +6,7 @@
 #include "core/process/locate.h"
 #include "core/process/procfs.h"
 #include "core/symbols/elf_file.h"
+#include "daemon/recorder/blame.h"
 #include "daemon/recorder/opener.h"
 #include "daemon/resolver/protocol.h"
 
@@ -19,7 +20,7 @@ struct file {
     atomic_int users;
 
     // The pipeline's.
-    bool blamed; // It crashed or hung the resolver.
+    struct blame blame;
     struct build_id build_id;
     uint64_t chunk_serial;
     uint32_t chunk_row;

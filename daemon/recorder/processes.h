@@ -53,7 +53,7 @@ struct thread {
 struct jit_state {
     struct process *process;
     int folder_fd; // Its /tmp, or -1.
-    bool blamed;
+    struct blame blame;
     struct jit_state *prev, *next;
 };
 
