@@ -7,8 +7,10 @@
 #include "daemon/resolver/resolver.h"
 
 #include <getopt.h>
+#include <link.h>
 #include <malloc.h>
 #include <signal.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 
 #define EXIT_USAGE 2
@@ -73,6 +75,21 @@ static int parse_options(int argc, char **argv, struct options *options) {
     return EXIT_USAGE;
 }
 
+static int pin_segments(struct dl_phdr_info *module, size_t size UNUSED, void *context UNUSED) {
+    for (const ElfW(Phdr) *segment = module->dlpi_phdr;
+         segment < module->dlpi_phdr + module->dlpi_phnum; segment++)
+        if (segment->p_type == PT_LOAD)
+            (void)mlock2((void *)(module->dlpi_addr + segment->p_vaddr), segment->p_filesz,
+                         MLOCK_ONFAULT);
+    return 0;
+}
+
+// A host that runs out of memory drops every program's code first, and then crawls. Only the pages
+// that we have used are kept.
+static void pin_code(void) {
+    dl_iterate_phdr(pin_segments, NULL);
+}
+
 static void prepare_process(void) {
     struct rlimit files;
     if (getrlimit(RLIMIT_NOFILE, &files) == 0)
@@ -101,6 +118,7 @@ int main(int argc, char **argv) {
     // Left to itself, glibc raises this to the largest block ever freed, and then keeps such
     // blocks.
     mallopt(M_MMAP_THRESHOLD, 256 * KIB);
+    pin_code();
     if (argc == 2 && streq(argv[1], RESOLVER_ARGUMENT))
         resolver_main();
     if (argc == 4 && streq(argv[1], HOOK_ARGUMENT))
