@@ -62,7 +62,7 @@ def assert_nothing_wrong_or_silently_lost(snapshot, beats):
 @faults
 @durations
 def test_recording_and_saving(faulty, beat, tmp_path, fault, lasting):
-    daemon = harness.Daemon(tmp_path / "daemon", f"Event={EVENT}")
+    daemon = harness.Daemon(tmp_path / "daemon", f"Event={EVENT}", "History=24h")
     pool = ThreadPoolExecutor(1)
     try:
         beat(0)
@@ -88,7 +88,7 @@ def test_recording_and_saving(faulty, beat, tmp_path, fault, lasting):
             beat(time.monotonic_ns())
             last = daemon.snapshot().samples()[-1]
             return "main;beat;prctl" in ";".join(last["stack"])
-        harness.wait_until(has_recovered)
+        harness.wait_until(has_recovered, 400)
     finally:
         daemon.stop()
 

@@ -7,8 +7,6 @@ import pytest
 import service
 from harness import ROOT, profview
 
-pytestmark = pytest.mark.short
-
 CAPABILITIES = {"DAC_READ_SEARCH": 2, "IPC_LOCK": 14, "SYS_PTRACE": 19, "SYS_ADMIN": 21,
                 "SYSLOG": 34}
 
@@ -17,6 +15,7 @@ def process_status(guest, pid):
     return dict(re.findall(r"(?m)^(\w+):\s*(.*)$", guest.output(f"cat /proc/{pid}/status")))
 
 
+@pytest.mark.short
 def test_it_starts_by_itself_and_names_stacks_at_debians_defaults(guest):
     assert guest.started_by_itself
     assert guest.output("cat /proc/sys/kernel/perf_event_paranoid") == "3"
@@ -32,6 +31,7 @@ def test_it_starts_by_itself_and_names_stacks_at_debians_defaults(guest):
     assert any("do_syscall_64_[k]" in stack for stack in snapshot.folded())
 
 
+@pytest.mark.short
 def test_the_package_has_manuals_and_completions(guest):
     files = guest.output("dpkg -L profd").split()
     for name in "profd.8", "profctl.1", "profview.1", "profd.conf.5":
@@ -44,6 +44,7 @@ def test_the_package_has_manuals_and_completions(guest):
         assert guest.output(f"{program} --version") == f"{program} {version}"
 
 
+@pytest.mark.short
 def test_the_daemon_and_its_resolver_are_confined(guest):
     pid = guest.status()["pid"]
     resolver = guest.output(f"cat /proc/{pid}/task/*/children")
@@ -54,9 +55,11 @@ def test_the_daemon_and_its_resolver_are_confined(guest):
     assert int(child["Seccomp_filters"]) > int(daemon["Seccomp_filters"]) > 0
     scores = guest.output(f"cat /proc/{pid}/oom_score_adj /proc/{resolver}/oom_score_adj")
     assert scores.split() == ["-900", "0"]
-    print(guest.output("systemd-analyze security --threshold=30 profd.service"))
+    report = guest.output("systemd-analyze security --threshold=40 profd.service")
+    print(*[line for line in report.split("\n") if not line.startswith("✓")], sep="\n")
 
 
+@pytest.mark.short
 def test_only_root_and_the_group_can_trigger_or_read(guest):
     stranger = "setpriv --reuid=nobody --regid=nogroup --clear-groups"
     member = "setpriv --reuid=nobody --regid=nogroup --groups=profd"
@@ -70,12 +73,14 @@ def test_only_root_and_the_group_can_trigger_or_read(guest):
     assert not guest.succeeds(f"{member} rm -f {path}")
 
 
+@pytest.mark.short
 def test_a_saved_snapshot_is_a_structured_journal_entry(guest):
     path = guest.output("profctl snapshot --reason 'for the journal'; journalctl --sync")
     entries = [entry for entry in guest.journal() if path in entry.values()]
     assert len(entries) == 1 and "for the journal" in entries[0].values()
 
 
+@pytest.mark.short
 def test_tracepoints_work_whether_or_not_tracefs_is_mounted(guest):
     for step in "umount /sys/kernel/tracing", "mount -t tracefs tracefs /sys/kernel/tracing":
         service.configure(guest, "[Recorder]\nEvent=sched:sched_process_exec\n",
@@ -85,6 +90,7 @@ def test_tracepoints_work_whether_or_not_tracefs_is_mounted(guest):
                                        "--last", "3s", guest.snapshot())
 
 
+@pytest.mark.short
 def test_each_process_has_its_user_unit_cgroup_and_container(guest):
     container = "5f" * 32
     service.spin(guest, "inunit", "User=nobody")
@@ -106,3 +112,19 @@ def test_each_process_has_its_user_unit_cgroup_and_container(guest):
                     "test-inunit.service", "")},
         "contained": {("/usr/local/bin/spin", 0, f"/system.slice/{scope}", scope, container)},
     }
+
+
+def test_the_documented_drop_in_does_without_sys_admin(guest):
+    text = (ROOT / "docs/security.md").read_text()
+    paranoid = "/proc/sys/kernel/perf_event_paranoid"
+    guest.run(f"echo 2 >{paranoid}")
+    try:
+        service.override(guest, re.search(r"```ini\n\[Service\]\n(.*?)```", text, re.S)[1])
+        status = guest.status()
+        effective = int(process_status(guest, status["pid"])["CapEff"], 16)
+        assert not effective & 1 << CAPABILITIES["SYS_ADMIN"] and status["waits"]["enabled"]
+        service.spin(guest, "lesser", "User=nobody")
+        service.wait_for_samples(guest)
+        guest.snapshot().assert_chain("lesser", service.SPIN_CHAIN, share=0.7)
+    finally:
+        guest.run(f"echo 3 >{paranoid}")

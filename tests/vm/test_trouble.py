@@ -109,8 +109,8 @@ def test_it_outlives_a_host_that_runs_out_of_memory(guest):
 
 def test_it_records_and_answers_under_a_thousand_busy_threads(guest):
     pid, since_ns = guest.status()["pid"], service.now_ns(guest)
-    service.spin(guest, "crowd", threads=1000)
-    guest.wait_until("[ $(cut -d ' ' -f 4 /proc/loadavg | cut -d / -f 1) -ge 900 ]", seconds=300)
+    service.spin(guest, "crowd", "TasksMax=infinity", threads=1000)
+    guest.wait_until("[ $(cut -d ' ' -f 4 /proc/loadavg | cut -d / -f 1) -ge 900 ]", seconds=120)
     time.sleep(10)
     started = time.monotonic()
     snapshot = guest.snapshot()
