@@ -91,7 +91,8 @@ int config_set(struct config *config, const char *section, const char *name, con
 }
 
 // What is wrong between the rule and the recorder, or NULL.
-static const char *find_conflict(const struct rule_config *rule, const struct recorder_config *recorder) {
+static const char *find_conflict(const struct rule_config *rule,
+                                 const struct recorder_config *recorder) {
     if (rule->after_ns >= recorder->history_ns)
         return "would lose the incident. Keep After= under History=";
     if (rule->kind == RULE_WAIT && !recorder->waits)
@@ -107,7 +108,8 @@ int config_finish(struct config *config, struct error *error) {
         const struct rule_config *rule = &config->rules.rules[i];
         const char *conflict = rule->is_enabled ? find_conflict(rule, &config->recorder) : NULL;
         if (conflict)
-            r = error_set(error, -EINVAL, "%s: [Trigger %s] %s", rule->origin, rule->name, conflict);
+            r = error_set(error, -EINVAL, "%s: [Trigger %s] %s", rule->origin, rule->name,
+                          conflict);
     }
     if (r == 0 && config->recorder.event_count == 0)
         r = config_events.set(NULL, &config->recorder, "cpu-clock", error);

@@ -56,7 +56,8 @@ static void show_recorder(json_object *reply) {
     for (size_t i = 0; i < json_length(events); i++)
         show_event(json_object_array_get_idx(events, i));
     if (json_get_bool(waits, "enabled"))
-        show_line("Waits", "%s or longer, %ju left out", TIME(waits, "threshold_ns"), number(waits, "left_out"));
+        show_line("Waits", "%s or longer, %ju left out", TIME(waits, "threshold_ns"),
+                  number(waits, "left_out"));
     else
         show_line("Waits", "off: %s", json_get_text(waits, "why"));
     show_line("History", "%s of %s, %ju samples, %s of %s", TIME(reply, "history_ns"),

@@ -149,7 +149,8 @@ static void on_wait(void *context, const struct long_wait *wait) {
         const struct rule_config *config = &rule->config;
         if (wait_length_ns(config) == wait->length_ns &&
             (!*config->unit || streq(config->unit, wait->unit)) &&
-            (!*config->comm || is_named(config->comm, wait->comm) || is_named(config->comm, wait->process)))
+            (!*config->comm || is_named(config->comm, wait->comm) ||
+             is_named(config->comm, wait->process)))
             rule_sense(rule, config->for_ns, "%s (tid %u%s%s) %s for %s", wait->comm, wait->tid,
                        *wait->unit ? " of " : "", wait->unit,
                        wait->is_ongoing ? "has been blocked" : "waited",
@@ -164,9 +165,11 @@ static void watch_waits(struct rules *rules) {
     for (size_t i = 0; i < rules->count; i++)
         if (wait_length_ns(&rules->list[i].config) > 0)
             lengths_ns[count++] = wait_length_ns(&rules->list[i].config);
-    int r = recorder_watch_waits(rules->daemon->recorder, lengths_ns, count, on_wait, rules->daemon);
+    int r =
+        recorder_watch_waits(rules->daemon->recorder, lengths_ns, count, on_wait, rules->daemon);
     recorder_describe(rules->daemon->recorder, &status);
-    const char *why = r < 0 ? strerror(-r) : json_get_text(json_get(status, "waits", json_type_object), "why");
+    const char *why =
+        r < 0 ? strerror(-r) : json_get_text(json_get(status, "waits", json_type_object), "why");
     for (struct rule *rule = rules->list; rule < rules->list + rules->count && *why; rule++) {
         if (wait_length_ns(&rule->config) > 0) {
             snprintf(rule->trouble, sizeof rule->trouble, "it can't fire, since no waits are seen");

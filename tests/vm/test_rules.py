@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from service import PROGRAMS, SPIN_CHAIN, configure, spin
+from service import PROGRAMS, configure, spin
 
 
 def await_reason(guest, name):
@@ -19,14 +19,18 @@ def rule(guest, name):
     return next(entry for entry in guest.status()["rules"] if entry["name"] == name)
 
 
-@pytest.mark.parametrize("limit, scope", [
-    pytest.param("MemoryMax=32M", "a cgroup", marks=pytest.mark.short),
-    ("MemoryMax=infinity", "the host")])
-def test_an_oom_kill_takes_a_snapshot_with_the_victims_stacks(guest, limit, scope):
+@pytest.mark.parametrize("scope", [pytest.param("a cgroup", marks=pytest.mark.short), "the host"])
+def test_an_oom_kill_takes_a_snapshot_with_the_victims_stacks(guest, scope):
     # With the default settings, and without the cooldown that an earlier test may have begun.
     guest.run("systemctl restart profd")
     guest.add_program(PROGRAMS / "glutton.c")
-    guest.start("glutton", "glutton", limit, "OOMScoreAdjust=1000")
+    if scope == "a cgroup":
+        guest.start("glutton", "glutton", "MemoryMax=32M")
+    else:
+        # The same killer as when the host really runs out, without the minutes of thrashing.
+        guest.start("glutton", "glutton", "OOMScoreAdjust=1000")
+        guest.wait_until("[ $(systemctl show -P MemoryCurrent test-glutton) -gt 50000000 ]")
+        guest.run("echo f >/proc/sysrq-trigger")
     snapshot, reason = await_reason(guest, "oom")
     assert re.fullmatch(rf"{scope} ran out of memory, and the kernel killed glutton "
                         r"\(pid \d+, [\d.]+ MiB\)", reason)
@@ -46,7 +50,7 @@ def test_cpu_and_pressure_fire_for_the_busy_unit_and_for_the_host(guest):
     spin(guest, "busy", "Slice=test-nested.slice", threads=4)
     snapshot, reason = await_reason(guest, "unit-cpu")
     assert 50 <= int(re.fullmatch(r"test-busy.service used (\d+)% of a CPU", reason)[1]) <= 220
-    snapshot.assert_chain("busy", SPIN_CHAIN, share=0.5)
+    snapshot.assert_chain("busy", "spin_outer;spin_leaf", share=0.5)
     assert "pressure (some) of test-busy.service was" in await_reason(guest, "unit-pressure")[1]
     assert "cpu pressure (some) of the host was" in await_reason(guest, "host-pressure")[1]
     assert rule(guest, "bystander")["fired"] == rule(guest, "memory")["fired"] == 0

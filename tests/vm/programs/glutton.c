@@ -1,7 +1,8 @@
-// Computes for a moment, and then takes memory until it is killed.
+// Computes for a moment, and then takes 64 MiB and waits to be killed.
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
+#include <unistd.h>
 
 #define PIECE_BYTES ((size_t)1 << 20)
 
@@ -15,7 +16,7 @@ __attribute__((noinline)) static void last_words(void) {
 
 int main(void) {
     last_words();
-    while ((hoard = malloc(PIECE_BYTES)))
+    for (int i = 0; i < 64 && (hoard = malloc(PIECE_BYTES)); i++)
         memset(hoard, 1, PIECE_BYTES);
-    return 1;
+    return pause();
 }
