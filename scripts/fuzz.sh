@@ -38,7 +38,8 @@ fuzz() {
     # libelf asks for as much as a header claims, and copes with a refusal.
     if ! { time ASAN_OPTIONS=allocator_may_return_null=1:max_allocation_size_mb=512 \
         "build-fuzz/tests/fuzz/$2" -max_total_time="$1" -timeout=30 -print_final_stats=1 \
-        -artifact_prefix="build-fuzz/$2-" "build-fuzz/corpus/$2"; } &>"$log"; then
+        -seed="${FUZZ_SEED:-0}" -artifact_prefix="build-fuzz/$2-" "build-fuzz/corpus/$2"
+    } &>"$log"; then
         tail -n 60 "$log"
         return 1
     fi
