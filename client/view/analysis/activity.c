@@ -87,7 +87,8 @@ static void add_process(struct activity *activity, const struct slice *slice, ui
     struct counter *counters = activity->counters.rows;
     struct counter *whole = &counters[activity->counters.count - 1];
     for (uint32_t i = 0; i < size; i++) {
-        const struct chunk_sample *sample = &chunk_samples(slice->chunk)[order[i]];
+        const struct chunk_sample *sample =
+            paths_sample(&activity->paths, slice, order + i, size - i);
         uint64_t weight = slice_weight(slice, sample);
         int64_t since_ns = MAX((int64_t)sample->time_ns - activity->window.start_ns, 0);
         uint32_t bin = (uint32_t)MIN(since_ns / BURST_BIN_NS, INT32_MAX);

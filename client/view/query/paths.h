@@ -29,6 +29,25 @@ static inline uint32_t paths_leaf(const struct paths *paths, uint32_t stack) {
     return ((const struct path_link *)paths->links.rows)[stack].frame;
 }
 
+// The sample numbered ORDER[0], of LEFT that remain. Samples and their stacks are scattered over
+// more memory than a core's cache, so it also starts to fetch those of the next few.
+static inline const struct chunk_sample *paths_sample(const struct paths *paths,
+                                                      const struct slice *slice,
+                                                      const uint32_t *order, uint32_t left) {
+    const struct chunk_sample *samples = chunk_samples(slice->chunk);
+    if (left > 8) {
+        __builtin_prefetch(&samples[order[8]]);
+        __builtin_prefetch(&samples[order[8]].stack);
+    }
+    if (left > 4 && paths->links.count > 0) {
+        uint32_t stack = samples[order[4]].stack;
+        __builtin_prefetch(table_row(&paths->firsts, stack));
+        __builtin_prefetch(table_row(&paths->links, stack));
+        __builtin_prefetch(table_row(&paths->links, stack - MIN(stack, 8)));
+    }
+    return &samples[order[0]];
+}
+
 #define EACH_LINK(link, paths, stack)                                                              \
     for (const struct path_link *links_ = (paths)->links.rows,                                     \
                                 *(link) = &links_[((uint32_t *)(paths)->firsts.rows)[stack]];      \

@@ -161,7 +161,8 @@ void tally_add(struct tally *tally, const struct slice *slice) {
     table_reach(&tally->frame_sums, tally->catalog.frames.count);
 
     for (uint32_t i = 0; i < count; i++) {
-        const struct chunk_sample *sample = &chunk_samples(slice->chunk)[order[i]];
+        const struct chunk_sample *sample =
+            paths_sample(&tally->paths, slice, order + i, count - i);
         uint64_t weight = slice_weight(slice, sample);
         uint32_t leaf = 0;
         if (by_frame && sample->stack != 0) {
