@@ -19,10 +19,15 @@ static const struct {
     const char *name;
     enum kernel_landmark landmark;
 } landmark_names[] = {
-    {"__do_softirq", LANDMARK_SOFTIRQ},          {"handle_softirqs", LANDMARK_SOFTIRQ},
-    {"do_exit", LANDMARK_NO_USER_STACK},         {"do_task_dead", LANDMARK_NO_USER_STACK},
-    {"load_elf_binary", LANDMARK_NO_USER_STACK}, {"begin_new_exec", LANDMARK_NO_USER_STACK},
+    {"__do_softirq", LANDMARK_SOFTIRQ},
+    {"handle_softirqs", LANDMARK_SOFTIRQ},
+    {"do_exit", LANDMARK_NO_USER_STACK},
+    {"do_task_dead", LANDMARK_NO_USER_STACK},
+    {"load_elf_binary", LANDMARK_NO_USER_STACK},
+    {"begin_new_exec", LANDMARK_NO_USER_STACK},
     {"__schedule", LANDMARK_SCHEDULER},
+    {"finish_task_switch", LANDMARK_SCHEDULER},
+    {"finish_task_switch.isra.0", LANDMARK_SCHEDULER},
 };
 
 struct kernel {

@@ -10,9 +10,12 @@ struct probe_wait wait_of_sample(const struct arena *arena, const struct queued_
 static uint16_t count_scheduler_frames(const struct batch *batch,
                                        const struct queued_sample *sample) {
     const uint64_t *chain = batch_words(batch, sample->offset);
-    for (uint16_t i = 0; i < sample->kernel_depth; i++)
-        if (kernel_chain_passes(batch->replay->kernel, LANDMARK_SCHEDULER, chain + i, 1))
-            return i + 1;
+    for (uint16_t count = sample->kernel_depth; count > 0; count--) {
+        // The first is no return address, and a kprobe's is the very start of its function.
+        uint64_t address = chain[count - 1] + (count == 1);
+        if (kernel_chain_passes(batch->replay->kernel, LANDMARK_SCHEDULER, &address, 1))
+            return count;
+    }
     return 0;
 }
 

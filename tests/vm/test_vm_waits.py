@@ -6,6 +6,7 @@ import pytest
 
 import service
 from harness import WORKLOADS, wait_until
+from test_aarch64 import arm  # noqa: F401 (a fixture)
 from wait_checks import KINDS, check_deadlock, check_kinds, vital_signs, waits_of
 
 
@@ -56,6 +57,10 @@ def test_a_slow_disk_shows_in_waits_and_in_vital_signs(guest):
 def test_a_kernel_without_either_tracepoint_is_served_by_a_kprobe(guest):
     service.override(guest, "Environment=PROFD_WAITS_HOOK=on_finish_switch")
     play_kinds(guest)
+
+
+def test_waits_on_aarch64(arm):  # noqa: F811
+    play_kinds(arm)
 
 
 def test_a_cpu_that_comes_back_has_its_waits_recorded(guest):
