@@ -55,7 +55,7 @@ def test_the_daemon_and_its_resolver_are_confined(guest):
     assert int(child["Seccomp_filters"]) > int(daemon["Seccomp_filters"]) > 0
     scores = guest.output(f"cat /proc/{pid}/oom_score_adj /proc/{resolver}/oom_score_adj")
     assert scores.split() == ["-900", "0"]
-    report = guest.output("systemd-analyze security --threshold=40 profd.service")
+    report = guest.output("systemd-analyze security --threshold=28 profd.service")
     print(*[line for line in report.split("\n") if not line.startswith("✓")], sep="\n")
 
 
