@@ -47,7 +47,7 @@ def test_cpu_and_pressure_fire_for_the_busy_unit_and_for_the_host(guest):
         [Trigger bystander]\nUnit=dbus\nCPU=50%
         [Trigger memory]\nPressure=memory full 50%""")
     assert rule(guest, "unit-cpu")["trouble"] == "the unit is not running"
-    spin(guest, "busy", "Slice=test-nested.slice", threads=4)
+    spin(guest, "busy", "Slice=outer-inner.slice", threads=4)
     snapshot, reason = await_reason(guest, "unit-cpu")
     assert 50 <= int(re.fullmatch(r"test-busy.service used (\d+)% of a CPU", reason)[1]) <= 220
     snapshot.assert_chain("busy", "spin_outer;spin_leaf", share=0.5)
@@ -105,10 +105,13 @@ def test_the_hook_has_none_of_the_services_advantages(guest):
 
 
 def test_the_upload_units_send_each_new_snapshot_and_retry(guest):
-    """The guest has no network, so the remote is a folder. tests/e2e/test_fleet.py covers S3."""
+    """The guest has no network, so cp stands in. tests/e2e/test_fleet.py runs rclone itself."""
     bucket = "/var/cache/profd-upload/bucket"
-    with open("/usr/bin/rclone", "rb") as program:
-        guest.write("/usr/local/bin/rclone", program.read(), mode="755")
+    guest.write("/usr/local/bin/rclone", """#!/bin/sh -e
+        shift $(($# - 2))
+        for file in "$1"/*.profsnap; do
+            [ ! -e "$file" ] || install -D -t "$2" "$file"
+        done""", mode="755")
     guest.write("/etc/profd/upload.env", f"PROFD_REMOTE={bucket}\n", mode="600")
     guest.run("""systemd-analyze verify --man=no /lib/systemd/system/profd-upload.*
         systemctl enable --now profd-upload.path""")
