@@ -9,6 +9,7 @@ void trigger_describe_all(const struct trigger *triggers, json_object **header) 
                                           [TRIGGER_CHECKPOINT] = "checkpoint"};
     CLEANUP(buffer_release) struct buffer joined = {0};
     json_object *reasons = json_object_new_array();
+    json_set_int(header, "trigger_ns", (int64_t)triggers->wall_ns);
     buffer_printf(&joined, "%s", triggers->reason);
     for (const struct trigger *trigger = triggers; trigger; trigger = trigger->next) {
         json_object *reason = json_object_new_object();
@@ -21,7 +22,6 @@ void trigger_describe_all(const struct trigger *triggers, json_object **header) 
     }
     json_set(header, "reason", joined.failed ? NULL : json_new_text((char *)joined.data));
     json_set(header, "reasons", reasons);
-    json_set_int(header, "trigger_ns", (int64_t)triggers->wall_ns);
 }
 
 void trigger_answer_all(struct trigger **triggers, json_object *reply, int fd,
