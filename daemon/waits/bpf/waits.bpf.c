@@ -7,6 +7,9 @@
 // soon as that task enables interrupts, still inside the scheduler.
 #include "habits.h"
 
+// Only the kernel calls the programs.
+#pragma clang diagnostic ignored "-Wmissing-prototypes"
+
 // More wake-ups than this on one CPU, and naming wakers costs over 0.2% of it.
 #define STORM_WAKEUPS 4096
 #define STORM_NS (SECOND / 5)
