@@ -95,7 +95,8 @@ def test_a_bad_reload_changes_nothing_and_a_good_one_keeps_the_history(guest):
 
 @pytest.mark.parametrize("ending", [pytest.param("power cut", marks=pytest.mark.short), "panic"])
 def test_a_checkpoint_becomes_a_snapshot_after_the_machine_dies(guest, ending):
-    service.configure(guest, "[Recorder]\nCheckpointSec=1s\n", then="sync; systemctl reload profd")
+    service.configure(guest, "[Snapshots]\nCheckpointSec=1s\n",
+                      then="sync; systemctl reload profd")
     guest.add_program(service.PROGRAMS / "spin.c")
     guest.run("sync")
     service.spin(guest, "doomed")
