@@ -88,8 +88,9 @@ def test_a_file_with_another_build_id_is_never_used(recorded, tmp_path):
     done = run(PROFVIEW, "script", "--json", "--inline", "--insn", "--comm", "view-pie", "--module",
                "view-pie", "--self", "--debug-dir", tmp_path, recorded.file, env=UTC)
     impostor.unlink()
-    assert {(each["stack"][-1], each["insn"]) for each in json_lines(done.stdout)} == {
-        ("[unknown]", None)}
+    # Stubs have names even in a stripped file.
+    assert {(each["stack"][-1], each["insn"]) for each in json_lines(done.stdout)
+            if not each["stack"][-1].endswith("@plt")} == {("[unknown]", None)}
     assert "no debug information" in done.stderr and "view-pie" in done.stderr
 
 

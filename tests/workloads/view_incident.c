@@ -23,12 +23,12 @@ static double cpu_ms(void) {
 }
 
 __attribute__((always_inline)) static inline void inlined_step(unsigned i) {
-    sink = sink * 31 + i; // The line that tests look for.
+    sink = sink * 31 / (i | 1) + i; // The line that tests look for.
 }
 
 __attribute__((always_inline)) static inline void burn(double ms) {
     for (double end = cpu_ms() + ms; cpu_ms() < end;)
-        for (unsigned i = 0; i < 200000; i++)
+        for (unsigned i = 0; i < 50000; i++)
             inlined_step(i);
 }
 
