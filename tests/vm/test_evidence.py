@@ -1,6 +1,5 @@
 """The history outlives the daemon, its package and, with checkpoints, the machine."""
 
-import json
 import time
 
 import pytest
@@ -108,9 +107,7 @@ def test_a_checkpoint_becomes_a_snapshot_after_the_machine_dies(guest, ending):
     guest.cut_power()
     guest.boot()
     guest.wait_until("profctl list --json | grep -q profsnap")
-    listed = json.loads(guest.output("profctl list --json"))
-    listed = listed["snapshots"] if isinstance(listed, dict) else listed
-    recovered = guest.fetch(max(listed, key=lambda entry: entry["time_ns"])["path"])
+    recovered = guest.fetch(guest.output("ls -t /var/lib/profd/*.profsnap | head -n 1"))
     profview("verify", recovered)
     recovered.assert_chain("doomed", service.SPIN_CHAIN, share=0.7, least=50)
     assert recovered.info()["boot_id"] != guest.output("cat /proc/sys/kernel/random/boot_id")
