@@ -20,17 +20,21 @@ static void append(const char *text, size_t length, void *context) {
         longjmp(sink->full, 1);
 }
 
-const char *demangle(const char *name, struct demangled *out) {
-    struct sink sink = {.out = out};
-    if (name[0] != '_' || (name[1] != 'Z' && name[1] != 'R'))
-        return name;
-    if (setjmp(sink.full))
-        return out->text;
+static bool try_demanglers(const char *name, struct sink *sink) {
     // Rust's older scheme is a subset of C++'s, so it goes first.
-    if (rust_demangle_callback(name, DMGL_NO_OPTS, append, &sink) && sink.size > 0)
-        return out->text;
-    sink.size = 0;
-    if (cplus_demangle_v3_callback(name, DMGL_ANSI, append, &sink) && sink.size > 0)
-        return out->text;
-    return name;
+    if (rust_demangle_callback(name, DMGL_NO_OPTS, append, sink) && sink->size > 0)
+        return true;
+    sink->size = 0;
+    return cplus_demangle_v3_callback(name, DMGL_ANSI, append, sink) && sink->size > 0;
+}
+
+static bool fill(const char *name, struct sink *sink) {
+    if (setjmp(sink->full))
+        return true;
+    return try_demanglers(name, sink);
+}
+
+const char *demangle(const char *name, struct demangled *out) {
+    bool is_mangled = name[0] == '_' && (name[1] == 'Z' || name[1] == 'R');
+    return is_mangled && fill(name, &(struct sink){.out = out}) ? out->text : name;
 }
