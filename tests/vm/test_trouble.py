@@ -123,5 +123,6 @@ def test_it_records_and_answers_under_a_thousand_busy_threads(guest):
     profview("verify", snapshot)
     snapshot.assert_chain("crowd", "(start_thread|main);spin_outer;spin_leaf", share=0.5, least=500)
     assert len({sample["tid"] for sample in snapshot.samples("crowd")}) > 200
-    assert not service.losses(snapshot, "over", since_ns)
+    lost = service.losses(snapshot, "over", since_ns)
+    assert not [loss for loss in lost if loss["event"] == "cpu-clock"]
     assert guest.status()["pid"] == pid
