@@ -3,6 +3,8 @@
 source scripts/common.sh
 
 install_packages build test
+# Node.js from its makers brings npm along, and conflicts with Debian's.
+command -v npm >/dev/null || install_packages npm
 build_in build
 build_in build-asan -Db_sanitize=address,undefined -Doptimization=1
 
