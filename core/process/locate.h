@@ -37,7 +37,7 @@ int locate_copy_memory(uint32_t pid, uint64_t start, uint64_t end);
 size_t locate_debug_files(int proc_fd, uint32_t pid, const char *path, const char *build_id,
                           const char *link, int fds[IO_MAX_FDS]);
 
-// The process's /tmp, or ours if PID is 0. Holding it lets a map written at exit be read.
+// The process's /tmp. Holding it lets a map written at exit be read.
 int locate_temporary_folder(int proc_fd, uint32_t pid);
 
 // Only a regular file of UID or root, written since NOT_BEFORE_NS (Unix time), will do.

@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <dirent.h>
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <sys/sysmacros.h>
 
 #define MAX_FILE_BYTES (256 * MIB) // The maps of a process with a million mappings.
@@ -97,15 +98,16 @@ int procfs_parse_stat(const char *text, struct procfs_stat *stat) {
     return 0;
 }
 
-// The INDEXth number on a line of /proc/PID/status, or its last if it has fewer.
-static uint32_t status_number(const char *status, const char *label, int index) {
-    char *at = strstr(status, label);
-    uint32_t value = UINT32_MAX;
-    if (at)
-        at += strlen(label);
-    for (; at && *at == '\t' && index >= 0; index--)
-        value = (uint32_t)strtoul(at, &at, 10);
-    return value;
+uint32_t procfs_namespace_pid(int proc_fd, uint32_t pid) {
+    CLEANUP(buffer_release) struct buffer status = {0};
+    uint32_t innermost = 0;
+    // The kernel escapes a newline in the name on the first line, so this label is its own.
+    char *at = procfs_read(proc_fd, pid, 0, "status", &status) < 0
+                   ? NULL
+                   : strstr((char *)status.data, "\nNStgid:");
+    for (at = at ? strchr(at, '\t') : NULL; at && *at == '\t';)
+        innermost = (uint32_t)strtoul(at, &at, 10);
+    return innermost;
 }
 
 // The unified hierarchy, unless the host keeps its processes in older ones.
@@ -162,31 +164,37 @@ static void interpret_cgroup(struct identity *identity) {
     }
 }
 
-struct identity *identity_parse(const char *status, const char *cgroups) {
+struct identity *identity_parse(uint32_t uid, const char *cgroups) {
     size_t length;
     const char *cgroup = choose_cgroup(cgroups, &length);
     struct identity *identity = calloc(1, sizeof *identity + length + 1);
     if (!identity)
         return NULL;
-    // The kernel escapes a newline in the name on the first line, so these labels are its own.
-    identity->uid = status_number(status, "\nUid:", 1);
-    identity->namespace_pid = status_number(status, "\nNSpid:", 32);
+    identity->uid = uid;
     memcpy(identity->cgroup, cgroup, length);
     interpret_cgroup(identity);
     return identity;
 }
 
+// The folder's owner is the effective user, even where the files in it are root's. Asking that way
+// costs a fraction of having the kernel print `status`.
 struct identity *identity_read(int proc_fd, uint32_t pid) {
-    CLEANUP(buffer_release) struct buffer status = {0}, cgroups = {0};
-    // In this order, a process that is still alive afterwards has not been moved to the root
-    // cgroup by its exit.
+    CLEANUP(buffer_release) struct buffer cgroups = {0};
+    struct stat folder;
+    char path[32];
+    snprintf(path, sizeof path, "%u", pid);
+    if (fstatat(proc_fd, path, &folder, 0) < 0)
+        return NULL;
     int r = procfs_read(proc_fd, pid, 0, "cgroup", &cgroups);
-    if (procfs_read(proc_fd, pid, 0, "status", &status) < 0)
+    if (r == -ESRCH || (r < 0 && faccessat(proc_fd, path, F_OK, 0) < 0))
         return NULL;
-    const char *text = (char *)status.data;
-    if (strstr(text, "\nState:\tZ") && status_number(text, "\nThreads:", 0) <= 1)
-        return NULL;
-    return identity_parse(text, r < 0 ? "" : (char *)cgroups.data);
+    struct identity *identity = identity_parse(folder.st_uid, r < 0 ? "" : (char *)cgroups.data);
+    // The older hierarchies show a task that has exited in their root.
+    snprintf(path, sizeof path, "%u/ns/mnt", pid);
+    if (identity && streq(identity->cgroup, "/") &&
+        faccessat(proc_fd, path, F_OK, AT_EACCESS) < 0 && errno == ENOENT)
+        identity->cgroup[0] = 0;
+    return identity;
 }
 
 struct identity *identity_copy(const struct identity *identity) {

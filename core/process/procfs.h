@@ -21,8 +21,8 @@ bool procfs_next_mapping(char **text, struct procfs_mapping *mapping);
 
 // Who a process is. Allocated in one piece: free() it.
 struct identity {
-    uint32_t uid;           // Effective.
-    uint32_t namespace_pid; // Its pid as it sees it.
+    uint32_t uid; // Effective.
+
     char unit[256];
     char container[65];
     char cgroup[];
@@ -30,8 +30,11 @@ struct identity {
 
 // NULL if the process is gone.
 struct identity *identity_read(int proc_fd, uint32_t pid);
-struct identity *identity_parse(const char *status, const char *cgroups);
+struct identity *identity_parse(uint32_t uid, const char *cgroups);
 struct identity *identity_copy(const struct identity *identity);
+
+// The process's pid as it sees it, or 0.
+uint32_t procfs_namespace_pid(int proc_fd, uint32_t pid);
 
 // Reads /proc/PID/NAME, or /proc/PID/task/TID/NAME if TID is not 0.
 int procfs_read(int proc_fd, uint32_t pid, uint32_t tid, const char *name, struct buffer *text);

@@ -15,7 +15,7 @@ struct search {
     int handle; // A file to open, or a JIT map's folder.
 
     // For a JIT map.
-    bool may_use_our_folder;
+
     uint32_t namespace_pid;
     uint32_t uid;
     uint64_t not_before_ns;
@@ -88,11 +88,11 @@ static void answer_debug(const struct batch *batch, const struct batch_entry *en
 static void find_jit_map(struct job *job) {
     struct search *search = CONTAINER_OF(job, struct search, job);
     struct stat status;
+    if (search->namespace_pid == 0 && search->pid != 0)
+        search->namespace_pid = procfs_namespace_pid(search->proc_fd, search->pid);
     if (search->handle < 0 && search->pid != 0)
         search->handle = locate_temporary_folder(search->proc_fd, search->pid);
-    if (search->handle < 0 && search->may_use_our_folder)
-        search->handle = locate_temporary_folder(search->proc_fd, 0);
-    if (search->handle < 0)
+    if (search->handle < 0 || search->namespace_pid == 0)
         return;
     CLEANUP(closep)
     int fd = locate_jit_map(search->proc_fd, search->handle, search->namespace_pid, search->uid,
@@ -114,13 +114,13 @@ static void answer_jit_map(struct batch *batch, const struct batch_entry *entry,
     if (!search)
         return;
     search->handle = take_fd(&jit->folder_fd);
-    search->may_use_our_folder = identity->namespace_pid == process->pid;
-    search->namespace_pid = identity->namespace_pid;
+    search->namespace_pid = jit->namespace_pid;
     search->uid = identity->uid;
     // An older file was left by an earlier process with this pid.
     search->not_before_ns = process->born_ns + (uint64_t)wall_offset_ns() - CLOCK_SLACK_NS;
     if (run_search(batch, search, answer)) {
         jit->folder_fd = take_fd(&search->handle);
+        jit->namespace_pid = search->namespace_pid;
         answer->stamp.size = search->size;
     } else if (now_ns() < *batch->replay->deadline_ns) {
         blame_add(&jit->blame);

@@ -5,8 +5,7 @@
 #include <sys/resource.h>
 #include <sys/timerfd.h>
 
-// Lets a program that is run again and again stay open. With two rounds, it is within two seconds.
-#define LINGER_NS (400 * NS_PER_MS)
+// Lets a program that is run again and again stay open.
 #define INSTALLED_LINGER_NS (10 * NS_PER_SEC)
 #define RETRY_NS (5 * NS_PER_SEC)
 #define NUDGE_NS (40 * NS_PER_MS)
@@ -306,7 +305,7 @@ void files_sweep(struct files *files, uint64_t time_ns) {
             continue;
         }
         file->idle_ns = file->idle_ns ?: time_ns;
-        if (time_ns < file->idle_ns + (file->is_installed ? INSTALLED_LINGER_NS : LINGER_NS) &&
+        if (file->is_installed && time_ns < file->idle_ns + INSTALLED_LINGER_NS &&
             files->open_count < files->open_limit) {
             files->needs_sweep = true;
             continue;

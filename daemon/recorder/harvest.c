@@ -12,6 +12,10 @@
 #define LONGEST_INTERVAL_NS (500 * NS_PER_MS)
 // An event that the recorder itself causes must not keep it spinning.
 #define SHORTEST_INTERVAL_NS NS_PER_MS
+// An idle machine is looked at less often, if its rings would last through a busy interval.
+#define IDLE_INTERVAL_NS NS_PER_SEC
+#define IDLE_RING_NS (1200 * NS_PER_MS)
+#define IDLE_RING_DIVISOR 8
 #define CPU_CHECK_INTERVAL_NS NS_PER_SEC
 // Vital signs are due every second. They are read a little early if that saves a wake-up, and a
 // snapshot gets the part of a second that has passed, if it is enough to measure.
@@ -182,6 +186,7 @@ int harvest_new(const struct recorder_config *config, struct harvest_links links
 static void read_rings(struct harvest *harvest, struct round *round) {
     harvest->reader.round = round;
     round->horizon_ns = now_ns();
+    harvest->is_idle = true;
     for (size_t i = 0; i < harvest->source_count; i++)
         for (int cpu = 0; cpu < harvest->cpu_limit; cpu++)
             if (harvest->sources[i]->cpus[cpu].ring.page)
@@ -190,6 +195,8 @@ static void read_rings(struct harvest *harvest, struct round *round) {
         for (int cpu = 0; cpu < harvest->cpu_limit; cpu++) {
             struct ring *ring = &harvest->sources[i]->cpus[cpu].ring;
             harvest->cpus[cpu].has_written |= ring->head != ring->tail;
+            harvest->is_idle &= ring->tail - ring->head <= ring->size / IDLE_RING_DIVISOR &&
+                                source_ring_ns(harvest->sources[i]) >= IDLE_RING_NS;
             if (ring->page)
                 source_read(harvest->sources[i], cpu, &harvest->reader);
         }
@@ -297,6 +304,7 @@ static void *run(void *argument) {
             usleep((useconds_t)((SHORTEST_INTERVAL_NS - since_ns) / NS_PER_US));
         due_ns = now_ns() + harvest->interval_ns;
         make_round(harvest);
+        due_ns += harvest->is_idle ? IDLE_INTERVAL_NS - harvest->interval_ns : 0;
         due_ns = MIN(due_ns, vitals_time_ns(harvest->vitals) + NS_PER_SEC);
         sideband_check_opener(harvest->links.sideband);
     }

@@ -31,6 +31,7 @@ struct harvest {
     pthread_t thread;
     bool running;
     bool stopping;
+    bool is_idle; // In the last round.
     uint64_t interval_ns;
     uint64_t checked_ns;
     int cpu_limit;

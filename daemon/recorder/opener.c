@@ -13,9 +13,9 @@
 // keep coming, the rings are read on a timer: a fast one if there is credit for it or a new file
 // has turned up lately, and otherwise a slow one.
 #define FAST_MS 1
-#define SLOW_MS 60
-#define FAST_COST_NS (250 * NS_PER_MS)
-#define FAST_CREDIT_NS (300 * FAST_COST_NS)
+#define SLOW_MS 100
+#define FAST_COST_NS (500 * NS_PER_MS)
+#define FAST_CREDIT_NS (200 * FAST_COST_NS)
 #define ALERT_NS NS_PER_SEC
 
 struct worker {

@@ -209,8 +209,7 @@ static int apply_fork(struct processes *table, const struct change *change) {
     process->mappings_ns = MAX(change->time_ns, parent->mappings_ns);
     process->executable = parent->executable ? strdup(parent->executable) : NULL;
     process->identity = identity_copy(parent->identity);
-    if (process->identity)
-        process->identity->namespace_pid = 0;
+
     return 0;
 }
 
@@ -317,8 +316,10 @@ int processes_apply(struct processes *table, struct change *change) {
         process->identity_ns <= change->time_ns)
         process_set_identity(process, TAKE(change->data), change->time_ns);
     if (change->kind == CHANGE_JIT_FOLDER && process && process->started_ns <= change->time_ns &&
-        processes_track_jit(table, process) && process->jit->folder_fd < 0)
+        processes_track_jit(table, process) && process->jit->folder_fd < 0) {
         process->jit->folder_fd = take_fd(&change->folder_fd);
+        process->jit->namespace_pid = change->namespace_pid;
+    }
     if (change->kind == CHANGE_COMM && thread)
         set_comm(thread, change->comm);
     if (change->kind == CHANGE_EXIT && thread)

@@ -52,7 +52,8 @@ struct thread {
 // A process with JIT code, for as long as its map may still appear.
 struct jit_state {
     struct process *process;
-    int folder_fd; // Its /tmp, or -1.
+    int folder_fd;          // Its /tmp, or -1.
+    uint32_t namespace_pid; // Or 0.
     struct blame blame;
     struct jit_state *prev, *next;
 };

@@ -65,10 +65,12 @@ static void run_errand(struct job *job) {
     struct errand *errand = CONTAINER_OF(job, struct errand, job);
     struct sideband *sideband = errand->sideband;
     struct change *change = &errand->change;
-    if (change->kind == CHANGE_IDENTITY)
+    if (change->kind == CHANGE_IDENTITY) {
         change->data = identity_read(sideband->proc_fd, change->pid);
-    else
+    } else {
+        change->namespace_pid = procfs_namespace_pid(sideband->proc_fd, change->pid);
         change->folder_fd = locate_temporary_folder(sideband->proc_fd, change->tid);
+    }
     LOCKED(&sideband->lock);
     if (change->data || change->folder_fd >= 0)
         add_change(sideband, *change);

@@ -30,6 +30,7 @@ struct change {
     uint32_t tid;
     uint32_t parent_pid;
     uint32_t parent_tid;
+    uint32_t namespace_pid;
     int folder_fd; // Owned, in CHANGE_JIT_FOLDER alone.
     char comm[TASK_COMM_BYTES];
     struct range range; // It holds a count of its owner.

@@ -1,14 +1,16 @@
 """The main job: what a snapshot holds of the past."""
 
 import os
+import re
 import signal
 import subprocess
 import time
+from collections import Counter
 from contextlib import contextmanager
 
 import pytest
 
-from harness import Snapshot, compile_workload, run, wait_until
+from harness import Snapshot, assert_chain, compile_workload, run, wait_until
 
 CHAIN = "main;outer;inner;leaf"
 SECOND = 10**9
@@ -138,12 +140,16 @@ def test_lost_process_records_are_reported_and_made_good(profd, chain, tmp_path)
     daemon.snapshot()
     with stopped(daemon.process):
         run("taskset", "-c", "0", stress, "mappings", "20000", "0")
-        late = subprocess.Popen(["taskset", "-c", "0", chain, "unannounced", "1500"])
+        late = subprocess.Popen(["taskset", "-c", "0", chain, "unannounced", "2000"])
         time.sleep(1)
     late.wait()
     snapshot = daemon.snapshot()
     assert "side-band" in [loss["event"] for loss in snapshot.info()["losses"]]
-    snapshot.assert_chain("unannounced", CHAIN)
+    # If only some of its execs were lost, nothing vouches for its samples before the scan.
+    stacks = snapshot.folded("unannounced")
+    assert_chain(Counter({stack: count for stack, count in stacks.items()
+                          if not re.fullmatch(r"unannounced;\[truncated](;.*_\[k])?", stack)}),
+                 CHAIN, least=100)
 
 
 @pytest.mark.plain_only

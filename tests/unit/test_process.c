@@ -61,11 +61,10 @@ TEST(cgroups_give_the_unit_and_the_container) {
     };
     for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
         CLEANUP(freep)
-        struct identity *identity =
-            identity_parse("Name:\t\\nUid:\t9\nUid:\t1\t2\t3\t4\nNSpid:\t900\t7\n", cases[i][0]);
+        struct identity *identity = identity_parse(2, cases[i][0]);
         assert_string_equal(identity->unit, cases[i][1]);
         assert_string_equal(identity->container, cases[i][2]);
-        assert_true(identity->uid == 2 && identity->namespace_pid == 7);
+        assert_int_equal(identity->uid, 2);
     }
 }
 
