@@ -60,7 +60,7 @@ def test_a_busy_event_does_not_evict_a_quiet_one(profd, stress, tmp_path):
     daemon = profd("HistorySize=256K", "Event=cpu-clock",
                    "Event=page-faults/period=1,call-graph=no/")
     run(chain, "quiet", "400")
-    run(stress, "faults", "150000", "0")
+    run(stress, "faults", "500000", "0")
     snapshot = daemon.snapshot()
     snapshot.assert_chain("quiet", "main;outer;inner;leaf")
     assert snapshot.path.stat().st_size < 320 * 1024
