@@ -38,10 +38,15 @@ static int drop_privileges(void) {
 
 static int filter_system_calls(void) {
     static const int allowed[] = {
-        SCMP_SYS(brk),        SCMP_SYS(clock_gettime), SCMP_SYS(close),   SCMP_SYS(exit),
-        SCMP_SYS(exit_group), SCMP_SYS(futex),         SCMP_SYS(madvise), SCMP_SYS(mremap),
-        SCMP_SYS(munmap),     SCMP_SYS(pread64),       SCMP_SYS(read),    SCMP_SYS(recvmsg),
-        SCMP_SYS(write),      SCMP_SYS(rt_sigreturn),  SCMP_SYS(sysinfo), SCMP_SYS(restart_syscall),
+        SCMP_SYS(brk),         SCMP_SYS(clock_gettime),
+        SCMP_SYS(close),       SCMP_SYS(exit),
+        SCMP_SYS(exit_group),  SCMP_SYS(futex),
+        SCMP_SYS(madvise),     SCMP_SYS(mremap),
+        SCMP_SYS(munmap),      SCMP_SYS(pread64),
+        SCMP_SYS(read),        SCMP_SYS(recvmsg),
+        SCMP_SYS(write),       SCMP_SYS(rt_sigreturn),
+        SCMP_SYS(sysinfo),     SCMP_SYS(restart_syscall),
+        SCMP_SYS(sigaltstack),
     };
     scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(EPERM));
     if (!filter)

@@ -158,9 +158,9 @@ def large_host() -> None:
 
 
 def full_history() -> None:
-    """A whole history at default settings under mix. It takes 17 minutes."""
+    """A whole history at default settings under mix. It takes 16 minutes."""
     with background(workload("mix")), profd() as daemon:
-        for minute in range(1, 18):
+        for minute in range(1, 17):
             share = daemon.machine_share(60)
             show(f"minute {minute}", f"{daemon.mebibytes():.1f} MiB, {share:.3%} of the machine")
         snapshots = [daemon.snapshot() for _ in range(5)]
