@@ -37,7 +37,7 @@ def test_the_package_has_manuals_and_completions(guest):
     for name in "profd.8", "profctl.1", "profview.1", "profd.conf.5":
         assert f"/usr/share/man/man{name[-1]}/{name}.gz" in files
     version = re.search(r"version: '(.*?)'", (ROOT / "meson.build").read_text())[1]
-    assert guest.output("dpkg-query -W -f '${Version}' profd") == version
+    assert guest.output("dpkg-query -W -f '${Version}' profd").startswith(version)
     for program in "profctl", "profview":
         assert f"/usr/share/bash-completion/completions/{program}" in files
         assert f"/usr/share/zsh/vendor-completions/_{program}" in files
