@@ -167,6 +167,9 @@ def full_history() -> None:
         path, seconds = snapshots[0][0], sorted(seconds for _, seconds in snapshots)
         show("snapshot", f"median {seconds[2] * 1e3:.0f} ms, worst {seconds[4] * 1e3:.0f} ms, "
              f"{info(path)['samples']} samples, {path.stat().st_size / 1e6:.2f} MB")
+        show("stacks that reach their root", f"{info(path)['complete_stack_share']:.2%}")
+        changes = json.loads(run(PROFVIEW, "report", "--json", path))["changes"]
+        show("changes reported in this steady load", str(len(changes)))
 
 
 def main() -> None:
