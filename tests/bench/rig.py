@@ -102,8 +102,11 @@ class Profd:
         return Path(self.ctl("snapshot").rstrip("\n")), time.perf_counter() - start
 
     def pids(self) -> list[int]:
-        children = Path(f"/proc/{self.pid}/task").glob("*/children")
-        return [self.pid] + [int(pid) for path in children for pid in path.read_text().split()]
+        pids = [self.pid]
+        for path in Path(f"/proc/{self.pid}/task").glob("*/children"):
+            with suppress(FileNotFoundError, ProcessLookupError):
+                pids += map(int, path.read_text().split())
+        return pids
 
     def cpu_seconds(self) -> float:
         # The id of a process's CPU clock, as clock_getcpuclockid makes it.

@@ -42,6 +42,19 @@ def wait_until(condition, seconds=20):
     return value
 
 
+def read_proc(pid, name):
+    """Empty if the process or thread is gone, which it can be at any moment."""
+    try:
+        return Path(f"/proc/{pid}/{name}").read_text()
+    except (FileNotFoundError, ProcessLookupError):
+        return ""
+
+
+def read_threads(pid, name):
+    return [(int(tid), read_proc(pid, f"task/{tid}/{name}"))
+            for tid in os.listdir(f"/proc/{pid}/task")]
+
+
 def compile_workload(source, output, *flags, compiler="gcc"):
     """Builds tests/workloads/SOURCE without frame pointers, unless FLAGS say otherwise."""
     run(compiler, "-O2", "-fomit-frame-pointer", "-fno-optimize-sibling-calls", "-pthread",
@@ -131,9 +144,13 @@ class Daemon:
     def snapshot(self, *arguments):
         return Snapshot(self.ctl("snapshot", *arguments).stdout.rstrip("\n"))
 
+    def threads(self):
+        """Thread ids by name."""
+        return {name.strip(): tid for tid, name in read_threads(self.process.pid, "comm")}
+
     def children(self):
-        tasks = Path(f"/proc/{self.process.pid}/task").iterdir()
-        return [int(pid) for task in tasks for pid in (task / "children").read_text().split()]
+        return [int(pid) for _, pids in read_threads(self.process.pid, "children")
+                for pid in pids.split()]
 
     def stop(self):
         """Requires a clean exit, unless the test has ended the daemon and waited for it."""

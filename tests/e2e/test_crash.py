@@ -3,7 +3,6 @@
 import ctypes
 import re
 import signal
-from pathlib import Path
 
 import pytest
 
@@ -15,10 +14,8 @@ import pytest
 ])
 def test_a_crash_logs_the_threads_backtrace_and_still_kills(profd, number, thread, function):
     daemon = profd()
-    pid = daemon.process.pid
-    tasks = {path.read_text().strip(): int(path.parent.name)
-             for path in Path(f"/proc/{pid}/task").glob("*/comm")}
-    assert ctypes.CDLL(None).tgkill(pid, tasks[thread], number) == 0
+    tid = daemon.process.pid if thread == "profd" else daemon.threads()[thread]
+    assert ctypes.CDLL(None).tgkill(daemon.process.pid, tid, number) == 0
     assert daemon.process.wait(30) == -number
     assert f"got {number.name} in the thread {thread}." in daemon.log()
     assert re.search(rf"#\d+ {function} \(\S+/profd\+0x[0-9a-f]{{1,6}}\)", daemon.log())

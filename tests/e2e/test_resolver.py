@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import compile_workload, run, wait_until
+from harness import compile_workload, read_proc, run, wait_until
 
 CHAIN = "main;outer;inner;leaf"
 
@@ -20,7 +20,7 @@ def chain(tmp_path_factory):
 
 def resolver_of(daemon):
     def is_resolver(pid):
-        return "Seccomp:\t2" in Path(f"/proc/{pid}/status").read_text()
+        return "Seccomp:\t2" in read_proc(pid, "status")
     return wait_until(lambda: list(filter(is_resolver, daemon.children())))[0]
 
 

@@ -139,9 +139,7 @@ def test_a_store_of_junk_is_replaced(manager):
 def test_the_watchdog_is_fed_only_while_rounds_are_stored(manager, tmp_path):
     daemon = manager.start(watchdog_us=800000)
     manager.expect("WATCHDOG=1")
-    tasks = f"/proc/{daemon.process.pid}/task"
-    pipeline, = [tid for tid in os.listdir(tasks)
-                 if open(f"{tasks}/{tid}/comm").read() == "profd-pipeline\n"]
+    pipeline = daemon.threads()["profd-pipeline"]
     with background("strace", "-qq", "-o", tmp_path / "trace", "-e", "inject=all:delay_enter=60s",
                     "-p", pipeline, stderr=subprocess.DEVNULL):
         wait_until(lambda: manager.listen() and "the watchdog goes unfed" in daemon.log())

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import compile_workload, run, wait_until
+from harness import compile_workload, read_proc, run, wait_until
 from service_helpers import (PRIVATE_MOUNTS, await_saved, background, call, connect, marks,
                              message, receive, rule, saved, verify)
 
@@ -155,8 +155,8 @@ def test_a_hook_that_fails_or_hangs_never_costs_the_file(profd, tmp_path):
     wait_until(lambda: daemon.status()["hooks_failed"] == 3)
     verify(*snapshots)
     assert re.search(r"killed after 2.0 s.*status 3.*No such file", daemon.log(), re.S)
-    child = Path(f"/proc/{int((tmp_path / 'child').read_text())}/stat")
-    assert not child.exists() or child.read_text().split()[2] == "Z"
+    child = int((tmp_path / "child").read_text())
+    wait_until(lambda: read_proc(child, "stat").split()[2:3] in ([], ["Z"]))
 
 
 def test_strangers_text_stays_text(profd):
