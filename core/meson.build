@@ -75,6 +75,7 @@ recording = declare_dependency(
       'unwind/expression.c',
       'unwind/infer.c',
       'unwind/infer_aarch64.c',
+      'unwind/roots.c',
       'unwind/rule.c',
       'unwind/walk.c',
     ),

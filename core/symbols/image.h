@@ -32,6 +32,7 @@ void image_free(struct image *image);
 DEFINE_CLEANUP(struct image, image_free)
 
 const struct arch *image_arch(const struct image *image);
+bool image_is_glibc(const struct image *image);
 size_t image_memory_bytes(const struct image *image);
 
 // OFFSET is a file offset. IS_CALL says that it is a return address less one. -ENOMEM or 0.

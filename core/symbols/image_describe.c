@@ -22,11 +22,13 @@ static bool read_code(const struct query *query, uint64_t offset, void *data, si
     return query->source->read_code(query->source->context, offset, data, size);
 }
 
-static bool returns_to_sigreturn(const struct query *query) {
+// Whether the code that returns from a signal handler starts at OFFSET, or up to BEHIND before it.
+static bool has_sigreturn(const struct query *query, uint64_t offset, size_t behind) {
     const struct arch_code *expected = &query->image->arch->sigreturn;
-    uint8_t code[sizeof expected->bytes];
-    return expected->size > 0 && read_code(query, query->offset + 1, code, expected->size) &&
-           memcmp(code, expected->bytes, expected->size) == 0;
+    uint8_t code[2 * sizeof expected->bytes];
+    size_t size = behind + expected->size;
+    return expected->size > 0 && read_code(query, offset - behind, code, size) &&
+           memmem(code, size, expected->bytes, expected->size);
 }
 
 // Looks at the start of the function, or without a symbol at the code before the address.
@@ -103,6 +105,11 @@ static int find_without_tables(const struct query *query, struct rule *rule) {
         *rule = rule_fixed_frame(image->arch, 0);
         return 0;
     }
+    // Nothing moves sp on the way back from a handler, until the kernel restores it.
+    if (!query->is_call && has_sigreturn(query, query->offset, image->arch->sigreturn.size)) {
+        *rule = (struct rule){.flags = RULE_SIGNAL | RULE_SIGCONTEXT | RULE_INFERRED};
+        return 0;
+    }
     int r = find_in_code(query, rule);
     if (r != -ENOENT || !is_start_up)
         return r;
@@ -115,7 +122,7 @@ static bool find_trampoline(const struct query *query, struct rulebook *book, st
     struct query next = *query;
     struct rule found = {.flags = RULE_SIGNAL | RULE_SIGCONTEXT};
     next.address++;
-    if (!returns_to_sigreturn(query) &&
+    if (!has_sigreturn(query, query->offset + 1, 0) &&
         (find_in_tables(&next, book, &found) < 0 || !(found.flags & RULE_SIGNAL)))
         return false;
     *rule = found;

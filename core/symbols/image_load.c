@@ -22,6 +22,10 @@ const struct arch *image_arch(const struct image *image) {
     return image->arch;
 }
 
+bool image_is_glibc(const struct image *image) {
+    return image->is_glibc;
+}
+
 size_t image_memory_bytes(const struct image *image) {
     return sizeof *image + symbols_memory_bytes(&image->symbols) +
            cfi_memory_bytes(image->eh_frame) + cfi_memory_bytes(image->debug_frame) +
@@ -166,6 +170,7 @@ int image_load(const struct elf_file *file, const struct image_source *source,
     int r = load_eh_frame(image, file) ?: load_names(image, file, source);
     if (r < 0)
         return r;
+    image->is_glibc = symbols_has_name(&image->symbols, "gnu_get_libc_version");
     *result = TAKE(image);
     return 0;
 }

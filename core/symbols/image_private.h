@@ -16,6 +16,7 @@ struct image_segment {
 struct image {
     const struct arch *arch;
     uint64_t entry;
+    bool is_glibc;
     struct image_segment segments[IMAGE_MAX_SEGMENTS]; // The executable ones.
     size_t segment_count;
     struct symbols symbols;

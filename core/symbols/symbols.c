@@ -85,3 +85,11 @@ const struct symbol *symbols_find(const struct symbols *symbols, uint64_t addres
     }
     return NULL;
 }
+
+bool symbols_has_name(const struct symbols *symbols, const char *name) {
+    const char *text = (const char *)symbols->names.data;
+    for (size_t at = 0; at < symbols->names.size; at += strlen(text + at) + 1)
+        if (streq(text + at, name))
+            return true;
+    return false;
+}

@@ -37,6 +37,8 @@ void symbols_finish(struct symbols *symbols);
 // The symbol whose range holds the address, or NULL. Never a neighbour.
 const struct symbol *symbols_find(const struct symbols *symbols, uint64_t address);
 
+bool symbols_has_name(const struct symbols *symbols, const char *name);
+
 static inline const char *symbols_name(const struct symbols *symbols, const struct symbol *symbol) {
     return (const char *)symbols->names.data + symbol->name;
 }

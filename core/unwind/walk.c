@@ -2,7 +2,7 @@
 
 struct walk {
     const struct walker *walker;
-    size_t depth;
+    struct roots_trail trail;
     const struct walk_sample *sample;
     const struct arch *arch;
     struct stack_copy stack;
@@ -123,14 +123,20 @@ static int step_by_rule(struct walk *walk, const struct rule *rule) {
 
 // Reports the frame at the pc. Returns its rule, or NULL and why the walk ends here.
 static const struct rule *visit(struct walk *walk, enum truncation *ending) {
-    if (walk->depth++ == WALK_MAX_DEPTH) {
+    if (walk->trail.depth == WALK_MAX_DEPTH) {
         *ending = TRUNCATION_DEPTH;
         return NULL;
     }
     struct walk_site site = walk->walker->visit(
         walk->walker->context, walk->registers.pc - walk->is_call, walk->is_call, walk->guessed);
+    unsigned flags = site.rule ? site.rule->flags : 0;
+    roots_trail_add(&walk->trail, (struct roots_frame){walk->registers.pc, walk->ra_address,
+                                                       site.in_glibc, flags & RULE_SIGNAL});
+    walk->ra_address = 0;
+    if ((flags & RULE_ROOT) && walk->sample->roots)
+        roots_learn(walk->sample->roots, &walk->trail);
     *ending = site.truncation;
-    return site.rule && !(site.rule->flags & RULE_ROOT) ? site.rule : NULL;
+    return flags & RULE_ROOT ? NULL : site.rule;
 }
 
 // Which entry of the kernel's chain was read from the address that the walk can't reach? Repeats
@@ -144,6 +150,19 @@ static size_t find_junction(const struct walk *walk) {
             break;
     }
     return SIZE_MAX;
+}
+
+// Carries on from the last frame, if that is where glibc started the process or thread.
+static enum truncation follow_roots(struct walk *walk, enum truncation ending) {
+    const struct roots *roots = walk->sample->roots;
+    const uint64_t *pc = roots ? roots_find(roots, walk->registers.pc, walk->ra_address) : NULL;
+    for (; pc && *pc != 0; pc++) {
+        walk->registers.pc = *pc;
+        enum truncation why;
+        if (!visit(walk, &why))
+            return why;
+    }
+    return ending;
 }
 
 static enum truncation follow_chain(struct walk *walk, const struct rule *rule) {
@@ -160,7 +179,7 @@ static enum truncation follow_chain(struct walk *walk, const struct rule *rule) 
         if (!(rule->flags & RULE_FRAME_RECORD))
             break;
     }
-    return ending;
+    return follow_roots(walk, ending);
 }
 
 enum truncation walk_stack(const struct walker *walker, const struct walk_sample *sample) {
@@ -180,7 +199,6 @@ enum truncation walk_stack(const struct walker *walker, const struct walk_sample
         const struct rule *rule = visit(&walk, &ending);
         if (!rule)
             return ending;
-        walk.ra_address = 0;
         walk.guessed = rule->flags & (RULE_GUESS | RULE_INFERRED);
         int r = rule->flags & RULE_SIGCONTEXT ? step_through_sigcontext(&walk)
                                               : step_by_rule(&walk, rule);

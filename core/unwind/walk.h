@@ -3,6 +3,7 @@
 
 #include "core/format/chunk.h"
 #include "core/unwind/machine.h"
+#include "core/unwind/roots.h"
 
 // Leaves room in a stored stack for the kernel's frames.
 #define WALK_MAX_DEPTH 4096
@@ -14,12 +15,14 @@ struct walk_sample {
     size_t stack_bytes;
     const uint64_t *chain; // The kernel's frame-pointer walk: the pc, then return addresses.
     size_t chain_length;
+    struct roots *roots; // Of its address space, or NULL.
 };
 
 // What is known of one code address.
 struct walk_site {
     const struct rule *rule;    // Or NULL. Valid until the next visit.
     enum truncation truncation; // Why there is no rule.
+    bool in_glibc;
 };
 
 struct walker {

@@ -58,6 +58,10 @@ const struct arch *module_arch(const struct module *module) {
     return image_arch(module->image->image);
 }
 
+bool module_is_glibc(const struct module *module) {
+    return image_is_glibc(module->image->image);
+}
+
 static void close_fds(struct modules *modules) {
     for (uint32_t i = 0; i < modules->open_fds.count; i++) {
         struct module *module =

@@ -57,3 +57,4 @@ struct site *modules_find_site(struct modules *modules, struct module *module, u
 
 const char *module_build_id(const struct module *module);
 const struct arch *module_arch(const struct module *module);
+bool module_is_glibc(const struct module *module);

@@ -15,6 +15,7 @@ struct space_copy {
     uint64_t id;
     struct ranges ranges;
     bool has_jit;
+    struct roots roots;
     UT_hash_handle hh;
 };
 
@@ -110,7 +111,8 @@ static struct walk_site visit_image(struct resolver *resolver, uint64_t address,
     if (module_arch(module) != resolver->arch)
         return (struct walk_site){.truncation = TRUNCATION_NO_TABLES};
     if (site->rule >= 0)
-        return (struct walk_site){.rule = table_row(&modules->book.rules, (uint32_t)site->rule)};
+        return (struct walk_site){.rule = table_row(&modules->book.rules, (uint32_t)site->rule),
+                                  .in_glibc = module_is_glibc(module)};
     if (site->rule == -TRUNCATION_NO_TABLES && resolver->space->has_jit &&
         is_runtime_builtin(strings_get(&modules->names, site->name)))
         return (struct walk_site){.rule = &resolver->guess};
@@ -152,6 +154,7 @@ static void run_sample(struct resolver *resolver, struct cursor *commands) {
     for (uint64_t *word = (uint64_t *)&command; word < (uint64_t *)(&command + 1); word++)
         *word = cursor_varint(commands);
     const struct arch *host = arch_host();
+    struct space_copy *space = find_space(resolver, command.space);
     struct walk_sample sample = {
         .arch = command.is_compat && host->compat ? host->compat : host,
         .registers = (const void *)(resolver->arena + command.registers),
@@ -159,11 +162,12 @@ static void run_sample(struct resolver *resolver, struct cursor *commands) {
         .stack_bytes = command.stack_bytes,
         .chain = (const void *)(resolver->arena + command.chain),
         .chain_length = command.chain_length,
+        .roots = &space->roots,
     };
     if (resolver->arch != sample.arch)
         resolver->guess = rule_frame_pointer(sample.arch);
     resolver->arch = sample.arch;
-    resolver->space = find_space(resolver, command.space);
+    resolver->space = space;
     resolver->process = command.process;
     resolver->chunk = command.chunk;
     resolver->range = NULL;

@@ -90,6 +90,13 @@ frames("deep", "deep", ROOTED + "main;(recurse;){700}leaf")
 frames("huge-fp", "huge", "main;(recurse_to_huge;){4}huge_frame;(recurse;){3}leaf",
        *FRAME_POINTERS)
 frames("huge", "huge", r"\[truncated\];huge_frame;(recurse;){3}leaf")
+# What lies beyond main and a thread's function is known from the process's earlier samples.
+OUTGROWN = "outgrow;huge_frame;(recurse;){3}leaf"
+frames("outgrow", "outgrow", f"{ROOTED}main;{OUTGROWN}", *FRAME_POINTERS)
+frames("outgrow-thread", "outgrow-thread", rf"(\w*clone3?|\[unknown\]);{ANY}{OUTGROWN}",
+       *FRAME_POINTERS)
+frames("outgrow-main", "outgrow-main", ROOTED + "main;leaf")
+frames("outgrow-no-fp", "outgrow", r"\[truncated\];huge_frame;(recurse;){3}leaf")
 frames("vdso", "vdso", ROOTED + r"main;read_clock(;\w*clock_gettime(@plt)?(;[^;]+)*)?")
 frames("vdso-i386", "vdso", ROOTED + r"main;read_clock(;[^;]+)*", *I386)
 frames("kernel", "kernel", rf"{ROOTED}main;enter_kernel;\w*read;{ANY}+vfs_read_\[k\]")

@@ -47,7 +47,7 @@ static struct walk_site visit(void *context, uint64_t address, bool is_call UNUS
     struct program *program = context;
     size_t number = address % (RULES + 1);
     REQUIRE(++program->visits <= WALK_MAX_DEPTH);
-    return number < RULES ? (struct walk_site){&program->rules[number]}
+    return number < RULES ? (struct walk_site){&program->rules[number], .in_glibc = address & 8}
                           : (struct walk_site){NULL, TRUNCATION_NO_MAPPING};
 }
 
@@ -68,7 +68,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     for (size_t i = 0; i < CHAIN_LENGTH; i++)
         chain[i] = take_number(&input);
     CLEANUP(freep) uint8_t *stack = fuzz_copy(input.at, cursor_left(&input));
-    struct walk_sample sample = {arch, registers, stack, cursor_left(&input), chain, CHAIN_LENGTH};
-    REQUIRE(walk_stack(&(struct walker){&book, visit, &program}, &sample) <= TRUNCATION_DEPTH);
+    struct roots roots = {0};
+    struct walk_sample sample = {arch,  registers,    stack, cursor_left(&input),
+                                 chain, CHAIN_LENGTH, &roots};
+    // The second walk has what the first one learnt, and less of the stack.
+    for (int round = 0; round < 2; round++, sample.stack_bytes /= 2, program.visits = 0)
+        REQUIRE(walk_stack(&(struct walker){&book, visit, &program}, &sample) <= TRUNCATION_DEPTH);
     return 0;
 }

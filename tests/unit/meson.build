@@ -7,6 +7,7 @@ unit_tests = {
   'history': [recording],
   'process': [daemon],
   'ring': [daemon],
+  'roots': [recording],
   'service': [daemon],
   'symbols': [recording],
   'view': [view],

@@ -56,4 +56,4 @@ def test_true_stacks_without_frame_pointers(arm, protection):
         rooted = sum(count for stack, count in stacks.items()
                      if re.match(f"{thread};{THREAD}", stack))
         print(f"{thread}: {rooted} of {stacks.total()} stacks reach their root")
-        assert rooted >= 0.9 * stacks.total(), stacks
+        assert rooted >= 0.97 * stacks.total(), stacks

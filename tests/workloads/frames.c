@@ -2,6 +2,7 @@
 #include "spin.h"
 
 #include <alloca.h>
+#include <pthread.h>
 #include <signal.h>
 #include <string.h>
 #include <unistd.h>
@@ -81,6 +82,21 @@ FRAME static void recurse_to_huge(int depth) { // NOLINT(misc-no-recursion)
         huge_frame();
 }
 
+// The stack is within the copy at first, and later far beyond it.
+FRAME static void *outgrow(void *comm) {
+    name_thread("shallow");
+    spin(SPIN_MS / 3);
+    name_thread(comm);
+    huge_frame();
+    return NULL;
+}
+
+FRAME static void outgrow_in_thread(char *comm) {
+    pthread_t thread;
+    require(pthread_create(&thread, NULL, outgrow, comm) == 0 && pthread_join(thread, NULL) == 0,
+            "thread");
+}
+
 FRAME static void read_clock(void) {
     struct timespec now;
     for (long long end = thread_time_us() + SPIN_MS * 1000; thread_time_us() < end;)
@@ -127,6 +143,17 @@ int main(int argc, char **argv) {
         recurse(700);
     if (IS("huge"))
         recurse_to_huge(4);
+    if (IS("outgrow"))
+        outgrow(argv[2]);
+    if (IS("outgrow-thread"))
+        outgrow_in_thread(argv[2]);
+    if (IS("outgrow-main")) {
+        name_thread("shallow");
+        spin(SPIN_MS / 3);
+        name_thread(argv[2]);
+        KEEP(alloca((size_t)argc << 16));
+        leaf();
+    }
     if (IS("vdso"))
         read_clock();
     if (IS("stubs"))
