@@ -3,7 +3,6 @@
 #include <Zydis/Zydis.h>
 
 #define MAX_INSTRUCTIONS 4096
-#define MAX_BRANCHES 48
 #define MAX_STORES 12
 #define WINDOW_BYTES 1024
 #define WORD 8
@@ -40,8 +39,7 @@ struct search {
     const struct infer_code *code;
     ZydisDecoder decoder;
     struct table visited;
-    struct path branches[MAX_BRANCHES];
-    size_t branch_count;
+    struct table branches; // struct path
     uint64_t window_offset;
     size_t window_bytes;
     uint8_t window[WINDOW_BYTES];
@@ -230,6 +228,14 @@ static bool decode(struct search *search, uint64_t offset) {
                                                search->operands));
 }
 
+// A computed jump may be a switch, unless it goes through the GOT or rbp has just been popped.
+static bool is_tail_call(const struct path *path, const ZydisDecodedOperand *target) {
+    struct value fp = path->registers[RBP];
+    return (target->type == ZYDIS_OPERAND_TYPE_MEMORY && target->mem.base == ZYDIS_REGISTER_RIP) ||
+           (fp.kind == LOADED &&
+            is_same((struct value){SUM, fp.base, fp.offset + WORD}, path->registers[RSP]));
+}
+
 static bool follow(struct search *search, struct path path, struct rule *rule) {
     const ZydisDecodedInstruction *instruction = &search->instruction;
     const ZydisDecodedOperand *target = &search->operands[0];
@@ -248,12 +254,10 @@ static bool follow(struct search *search, struct path path, struct rule *rule) {
                 return false;
             continue;
         }
-        // A jump through the GOT is a tail call. Any other computed jump may be a switch.
         if (target->type != ZYDIS_OPERAND_TYPE_IMMEDIATE)
-            return target->type == ZYDIS_OPERAND_TYPE_MEMORY &&
-                   target->mem.base == ZYDIS_REGISTER_RIP && make_rule(&path, rule);
-        if (search->branch_count < MAX_BRANCHES && category == ZYDIS_CATEGORY_COND_BR)
-            search->branches[search->branch_count++] = path;
+            return is_tail_call(&path, target) && make_rule(&path, rule);
+        if (category == ZYDIS_CATEGORY_COND_BR)
+            (void)table_append(&search->branches, &path);
         path.offset += target->imm.value.u;
     }
     return false;
@@ -261,23 +265,20 @@ static bool follow(struct search *search, struct path path, struct rule *rule) {
 
 int infer_x86_64_rule(const struct infer_code *code, uint64_t offset, bool after_call,
                       struct rule *rule) {
-    CLEANUP(freep) struct search *search = malloc(sizeof *search);
-    if (!search)
-        return -ENOMEM;
-    search->code = code;
-    search->visited = TABLE_OF(uint64_t);
-    search->window_offset = search->window_bytes = 0;
-    search->branch_count = 1;
-    struct path *first = &search->branches[0];
-    *first = (struct path){.offset = offset, .after_call = after_call};
+    struct search search = {code, .visited = TABLE_OF(uint64_t), .branches = TABLE_OF(struct path)};
+    struct path first = {.offset = offset, .after_call = after_call};
     for (int number = 0; number < GENERAL_REGISTERS; number++)
-        first->registers[number] = (struct value){SUM, number, 0};
+        first.registers[number] = (struct value){SUM, number, 0};
     if (after_call)
-        first->sp_at_call = first->registers[RSP];
-    ZydisDecoderInit(&search->decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
-    bool found = false;
-    while (search->branch_count > 0 && !found)
-        found = follow(search, search->branches[--search->branch_count], rule);
-    table_release(&search->visited);
+        first.sp_at_call = first.registers[RSP];
+    ZydisDecoderInit(&search.decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
+    bool found = follow(&search, first, rule);
+    while (search.branches.count > 0 && !found) {
+        struct path next = *(struct path *)table_row(&search.branches, search.branches.count - 1);
+        search.branches.count--;
+        found = follow(&search, next, rule);
+    }
+    table_release(&search.visited);
+    table_release(&search.branches);
     return found ? 0 : -ENOENT;
 }

@@ -118,6 +118,19 @@ TEST(a_rule_is_inferred_only_from_a_way_back_that_is_certain) {
     assert_int_equal(FRAME_BYTES("\x50\xc3", false), -1);
     // jmp .
     assert_int_equal(FRAME_BYTES("\xeb\xfe", false), -1);
+    // pop %rbp; jmp *%rax is a tail call. After anything else, such a jump may be a switch.
+    assert_int_equal(FRAME_BYTES("\x5d\xff\xe0", true), 16);
+    assert_int_equal(FRAME_BYTES("\x5b\xff\xe0", true), -1);
+    assert_int_equal(FRAME_BYTES("\x5d\x58\xff\xe0", false), -1);
+}
+
+TEST(a_return_is_found_behind_hundreds_of_branches) {
+    // Each `je` skips a dead end, but for the last, which skips the way out.
+    char code[3 * 300 + 5];
+    for (size_t i = 0; i < 300; i++)
+        memcpy(code + 3 * i, "\x74\x01\xcc", 3);
+    memcpy(code + 900, "\x74\x02\x5b\xc3\xcc", 5);
+    assert_int_equal(frame_bytes(code, sizeof code, false), 16);
 }
 
 int main(void) {
@@ -125,6 +138,7 @@ int main(void) {
         cmocka_unit_test(an_address_gets_the_plainest_name_and_never_a_neighbours),
         cmocka_unit_test(a_name_that_expands_without_end_is_cut),
         cmocka_unit_test(a_jit_map_is_followed_as_it_grows_and_when_it_is_rewritten),
+        cmocka_unit_test(a_return_is_found_behind_hundreds_of_branches),
         cmocka_unit_test(kernel_names_follow_modules_and_bpf_programs),
         cmocka_unit_test(a_rule_is_inferred_only_from_a_way_back_that_is_certain),
     };
