@@ -14,8 +14,8 @@
 #include <sys/resource.h>
 
 #define EXIT_USAGE 2
-// So that a machine full of busy threads still gets recorded.
-#define NICENESS (-10)
+// Among 500 busy threads on a CPU, this is a seventh of it, and -10 would be a fiftieth.
+#define NICENESS (-20)
 
 static const char help[] =
     "Usage: profd [OPTION]...\n"
