@@ -52,6 +52,7 @@ daemon = declare_dependency(
       'recorder/capture.c',
       'recorder/files.c',
       'recorder/harvest.c',
+      'recorder/harvest_cpus.c',
       'recorder/link.c',
       'recorder/opener.c',
       'recorder/pipeline.c',

@@ -3,6 +3,7 @@
 #include "core/process/cpus.h"
 #include "daemon/log.h"
 #include "daemon/recorder/capture.h"
+#include "daemon/recorder/harvest_cpus.h"
 #include "daemon/waits/survey.h"
 
 #include <sys/epoll.h>
@@ -22,18 +23,6 @@
 #define VITALS_EARLY_NS (950 * NS_PER_MS)
 #define VITALS_SHORTEST_NS (250 * NS_PER_MS)
 
-struct harvest_cpu {
-    bool is_open;
-    bool has_written; // Since the last check.
-    uint64_t alive_ns;
-};
-
-static void close_cpu(struct harvest *harvest, int cpu) {
-    for (size_t i = 0; i < harvest->source_count; i++)
-        source_close_cpu(harvest->sources[i], cpu);
-    harvest->cpus[cpu].is_open = false;
-}
-
 void harvest_free(struct harvest *harvest) {
     if (!harvest)
         return;
@@ -47,51 +36,6 @@ void harvest_free(struct harvest *harvest) {
     free(harvest);
 }
 
-// Edge-triggered, since the ring of a CPU that has gone offline reports a hang-up for ever.
-static int watch(struct harvest *harvest, int fd, struct error *error) {
-    struct epoll_event event = {.events = EPOLLIN | EPOLLET, .data.fd = fd};
-    if (epoll_ctl(harvest->epoll_fd, EPOLL_CTL_ADD, fd, &event) < 0)
-        return error_set(error, last_error(), "can't watch a ring: %m");
-    return 0;
-}
-
-static int open_ring(struct harvest *harvest, struct source *source, int cpu, struct error *error) {
-    int r = source_open_cpu(source, cpu, error);
-    if (r == 0 && source_ring_ns(source) == UINT64_MAX)
-        r = watch(harvest, source->cpus[cpu].ring.fd, error);
-    if (r == 0 && source == harvest->waits.source)
-        r = waits_connect(&harvest->waits, cpu, error);
-    if (r < 0)
-        source_close_cpu(source, cpu);
-    return r;
-}
-
-static int open_cpu(struct harvest *harvest, int cpu, struct error *error) {
-    int r = sideband_open_cpu(harvest->links.sideband, cpu, error);
-    for (size_t i = 0; i < harvest->source_count && r == 0; i++) {
-        struct source *source = harvest->sources[i];
-        r = open_ring(harvest, source, cpu, error);
-        // On a hybrid processor, a PMU serves only some of the CPUs.
-        if ((r == -ENOENT && source->event.type != PERF_TYPE_SOFTWARE) ||
-            source == harvest->waits.source)
-            r = 0;
-    }
-    harvest->cpus[cpu] = (struct harvest_cpu){.is_open = true, .alive_ns = now_ns()};
-    if (r < 0)
-        close_cpu(harvest, cpu);
-    return r;
-}
-
-static int start_cpu(struct harvest *harvest, int cpu) {
-    int r = 0;
-    for (size_t i = 0; i < harvest->source_count && r == 0; i++) {
-        struct source_cpu *state = &harvest->sources[i]->cpus[cpu];
-        state->read_ns = now_ns();
-        r = state->ring.page ? ring_start(&state->ring) : 0;
-    }
-    return r;
-}
-
 static bool has_ring(const struct source *source) {
     for (int cpu = 0; cpu < source->cpu_limit; cpu++)
         if (source->cpus[cpu].ring.page)
@@ -100,10 +44,10 @@ static bool has_ring(const struct source *source) {
 }
 
 static int open_all(struct harvest *harvest, const struct cpu_list *online, struct error *error) {
-    int r = watch(harvest, harvest->mailbox.fd, error)
-                ?: watch(harvest, harvest->links.nudge_fd, error);
+    int r = harvest_watch(harvest, harvest->mailbox.fd, error)
+                ?: harvest_watch(harvest, harvest->links.nudge_fd, error);
     for (int cpu = 0; cpu < harvest->cpu_limit && (r == 0 || r == -ENODEV); cpu++)
-        r = online->has[cpu] ? open_cpu(harvest, cpu, error) : 0;
+        r = online->has[cpu] ? harvest_open_cpu(harvest, cpu, error) : 0;
     if (r < 0 && r != -ENODEV)
         return r;
     harvest->interval_ns = LONGEST_INTERVAL_NS;
@@ -136,9 +80,9 @@ static void add_waits(struct harvest *harvest, const struct recorder_config *con
     struct source *source = waits_open(&harvest->waits, config, *settings);
     if (!source)
         return;
-    int r = watch(harvest, probe_storm_fd(harvest->waits.probe), &error);
+    int r = harvest_watch(harvest, probe_storm_fd(harvest->waits.probe), &error);
     for (int cpu = 0; cpu < harvest->cpu_limit && (r == 0 || r == -ENODEV); cpu++)
-        r = harvest->cpus[cpu].is_open ? open_ring(harvest, source, cpu, &error) : 0;
+        r = harvest->cpus[cpu].is_open ? harvest_open_ring(harvest, source, cpu, &error) : 0;
     if (r == 0 || r == -ENODEV) {
         harvest->sources[harvest->source_count++] = source;
     } else {
@@ -215,33 +159,6 @@ static void deliver(struct harvest *harvest, struct round *round, bool with_all_
     harvest->links.deliver(harvest->links.context, round);
 }
 
-// Events die silently with their CPU, and stay dead when it is back. A clock that has gone on
-// writing proves life, unless it died just now, which the next check will show.
-static void check_cpus(struct harvest *harvest, uint64_t time_ns) {
-    struct cpu_list online = {.count = 0};
-    struct error error;
-    for (int cpu = 0; cpu < harvest->cpu_limit; cpu++) {
-        struct harvest_cpu *state = &harvest->cpus[cpu];
-        if (state->is_open && !state->has_written &&
-            !sideband_is_alive(harvest->links.sideband, cpu)) {
-            close_cpu(harvest, cpu);
-            sideband_close_cpu(harvest->links.sideband, cpu);
-            for (size_t i = 0; i < harvest->source_count; i++)
-                if (harvest->sources[i]->cpus[cpu].offline_ns > 1)
-                    harvest->sources[i]->cpus[cpu].offline_ns = state->alive_ns;
-        }
-        state->has_written = false;
-        if (state->is_open || (online.count == 0 && cpu_list_read("online", &online) < 0) ||
-            !online.has[cpu])
-            continue;
-        if (open_cpu(harvest, cpu, &error) == 0 && start_cpu(harvest, cpu) < 0)
-            close_cpu(harvest, cpu);
-        if (state->is_open)
-            sideband_report_gap(harvest->links.sideband, harvest->checked_ns);
-    }
-    harvest->checked_ns = time_ns;
-}
-
 static void make_round(struct harvest *harvest) {
     struct round *round = round_new(harvest->links.arena);
     if (!round)
@@ -255,7 +172,7 @@ static void make_round(struct harvest *harvest) {
     if (harvest->stopping)
         round_finish_block(round, &harvest->reader.writer);
     else if (round->horizon_ns - harvest->checked_ns >= CPU_CHECK_INTERVAL_NS)
-        check_cpus(harvest, round->horizon_ns);
+        harvest_check_cpus(harvest, round->horizon_ns);
     deliver(harvest, round, harvest->stopping);
 }
 
@@ -272,7 +189,7 @@ static void drain(struct task *task) {
             if (harvest->sources[i]->cpus[cpu].ring.page &&
                 source_drain(harvest->sources[i], cpu, &harvest->reader, &pause_ns) < 0) {
                 // A ring that may not have resumed is replaced at the next check.
-                close_cpu(harvest, cpu);
+                harvest_close_cpu(harvest, cpu);
             }
             round->capture->pause_ns = MAX(round->capture->pause_ns, pause_ns);
         }
@@ -317,7 +234,7 @@ int harvest_start(struct harvest *harvest, struct error *error) {
     for (size_t i = 0; i < harvest->source_count; i++)
         harvest->sources[i]->started_ns = harvest->round_ns;
     for (int cpu = 0; cpu < harvest->cpu_limit && r == 0; cpu++)
-        r = start_cpu(harvest, cpu);
+        r = harvest_start_cpu(harvest, cpu);
     r = r ?: thread_start(&harvest->thread, "profd-harvest", run, harvest);
     if (r < 0)
         return error_set(error, r, "can't start recording: %s", strerror(-r));
