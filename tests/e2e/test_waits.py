@@ -1,6 +1,7 @@
 """Long waits, context switches and vital signs, as they are recorded."""
 
 import os
+import platform
 import subprocess
 import time
 from contextlib import contextmanager
@@ -10,6 +11,7 @@ import pytest
 
 import harness
 from harness import compile_workload, run, wait_until
+from stack_cases import I386
 from wait_checks import (KINDS, assert_stack, check_deadlock, check_kinds, only, trace_events,
                          vital_signs, waits_of)
 
@@ -79,6 +81,15 @@ def test_each_kind_of_wait_has_its_stack_while_it_lasts_and_after(profd, waiter,
     for wait in (only(released, comm) for comm in KINDS):
         assert before_ns < wait["start_ns"] < released_ns
         assert released_ns < wait["start_ns"] + wait["duration_ns"] < after_ns
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86_64 runs i386 tasks")
+def test_a_32_bit_task_has_its_waits_too(profd, tmp_path):
+    daemon = profd()
+    waiter = compile_workload("waiter.c", tmp_path / "waiter", *I386)
+    with scene(waiter, "deadlock") as process:
+        check_deadlock(once_blocked(daemon, process, "first", "second"))
+    assert_stack(naps(daemon, waiter, 1, 150)[0], r"main;naps;.*nanosleep\w*_\[k]")
 
 
 def test_a_wait_for_the_cpu_is_told_apart(profd, waiter):
