@@ -6,25 +6,29 @@
 // A file's time is a coarse clock's, and a scanned process's start is rounded too.
 #define CLOCK_SLACK_NS (20 * NS_PER_MS)
 
+// What each kind of search starts with. It runs on the opener, and may outlive its question.
 struct search {
     struct job job;
     int proc_fd;
     uint32_t pid; // 0 if the process is gone.
+    int handle;   // An O_PATH descriptor to start from, or -1.
     int fds[IO_MAX_FDS];
     size_t fd_count;
-    int handle; // A file to open, or a JIT map's folder.
+};
 
-    // For a JIT map.
+struct debug_search {
+    struct search search;
+    struct build_id build_id;
+    char link[NAME_MAX + 1];
+    char path[];
+};
 
+struct jit_search {
+    struct search search; // Its handle is the map's folder.
     uint32_t namespace_pid;
     uint32_t uid;
     uint64_t not_before_ns;
     uint64_t size;
-
-    // For debug files.
-    struct build_id build_id;
-    char link[NAME_MAX + 1];
-    char path[];
 };
 
 static void destroy_search(struct job *job) {
@@ -35,15 +39,15 @@ static void destroy_search(struct job *job) {
     free(search);
 }
 
-static struct search *new_search(const struct batch *batch, const struct batch_entry *entry,
-                                 void (*run)(struct job *), const char *path) {
-    struct search *search = calloc(1, sizeof *search + strlen(path) + 1);
+// SIZE is that of the kind of search.
+static void *new_search(const struct batch *batch, const struct batch_entry *entry,
+                        void (*run)(struct job *), size_t size) {
+    struct search *search = calloc(1, size);
     if (!search)
         return NULL;
     search->job = (struct job){run, destroy_search, .urgent = true};
     search->proc_fd = batch->replay->proc_fd;
     search->handle = -1;
-    memcpy(search->path, path, strlen(path) + 1);
     // The main thread may have exited.
     const struct thread *thread;
     DL_FOREACH (entry->process->threads, thread)
@@ -66,39 +70,48 @@ static bool run_search(const struct batch *batch, struct search *search,
     return true;
 }
 
+static void drop_search(const struct batch *batch, struct search *search) {
+    opener_drop(sideband_opener(batch->replay->sideband), &search->job);
+}
+
 static void find_debug_files(struct job *job) {
-    struct search *search = CONTAINER_OF(job, struct search, job);
-    search->fd_count = locate_debug_files(search->proc_fd, search->pid, search->path,
-                                          search->build_id.hex, search->link, search->fds);
+    struct debug_search *debug = CONTAINER_OF(job, struct debug_search, search.job);
+    struct search *search = &debug->search;
+    search->fd_count = locate_debug_files(search->proc_fd, search->pid, debug->path,
+                                          debug->build_id.hex, debug->link, search->fds);
 }
 
 static void answer_debug(const struct batch *batch, const struct batch_entry *entry,
                          const struct file *file, struct cursor question,
                          struct link_answer *answer) {
-    struct search *search = new_search(batch, entry, find_debug_files, file->path);
-    if (!search)
+    size_t path_bytes = strlen(file->path) + 1;
+    struct debug_search *debug =
+        new_search(batch, entry, find_debug_files, sizeof *debug + path_bytes);
+    if (!debug)
         return;
-    search->job.device = file->key.device;
-    snprintf(search->build_id.hex, sizeof search->build_id.hex, "%s", cursor_string(&question));
-    snprintf(search->link, sizeof search->link, "%s", cursor_string(&question));
-    run_search(batch, search, answer);
-    opener_drop(sideband_opener(batch->replay->sideband), &search->job);
+    debug->search.job.device = file->key.device;
+    memcpy(debug->path, file->path, path_bytes);
+    snprintf(debug->build_id.hex, sizeof debug->build_id.hex, "%s", cursor_string(&question));
+    snprintf(debug->link, sizeof debug->link, "%s", cursor_string(&question));
+    run_search(batch, &debug->search, answer);
+    drop_search(batch, &debug->search);
 }
 
 static void find_jit_map(struct job *job) {
-    struct search *search = CONTAINER_OF(job, struct search, job);
+    struct jit_search *map = CONTAINER_OF(job, struct jit_search, search.job);
+    struct search *search = &map->search;
     struct stat status;
-    if (search->namespace_pid == 0 && search->pid != 0)
-        search->namespace_pid = procfs_namespace_pid(search->proc_fd, search->pid);
+    if (map->namespace_pid == 0 && search->pid != 0)
+        map->namespace_pid = procfs_namespace_pid(search->proc_fd, search->pid);
     if (search->handle < 0 && search->pid != 0)
         search->handle = locate_temporary_folder(search->proc_fd, search->pid);
-    if (search->handle < 0 || search->namespace_pid == 0)
+    if (search->handle < 0 || map->namespace_pid == 0)
         return;
     CLEANUP(closep)
-    int fd = locate_jit_map(search->proc_fd, search->handle, search->namespace_pid, search->uid,
-                            search->not_before_ns);
+    int fd = locate_jit_map(search->proc_fd, search->handle, map->namespace_pid, map->uid,
+                            map->not_before_ns);
     if (fd >= 0 && fstat(fd, &status) == 0) {
-        search->size = (uint64_t)status.st_size;
+        map->size = (uint64_t)status.st_size;
         search->fds[search->fd_count++] = take_fd(&fd);
     }
 }
@@ -108,24 +121,24 @@ static void answer_jit_map(struct batch *batch, const struct batch_entry *entry,
     const struct process *process = entry->process;
     const struct identity *identity = process->identity;
     struct jit_state *jit = processes_track_jit(&batch->replay->processes, entry->process);
-    struct search *search = jit && !blame_holds(&jit->blame) && identity
-                                ? new_search(batch, entry, find_jit_map, "")
-                                : NULL;
-    if (!search)
+    struct jit_search *map = jit && !blame_holds(&jit->blame) && identity
+                                 ? new_search(batch, entry, find_jit_map, sizeof *map)
+                                 : NULL;
+    if (!map)
         return;
-    search->handle = take_fd(&jit->folder_fd);
-    search->namespace_pid = jit->namespace_pid;
-    search->uid = identity->uid;
+    map->search.handle = take_fd(&jit->folder_fd);
+    map->namespace_pid = jit->namespace_pid;
+    map->uid = identity->uid;
     // An older file was left by an earlier process with this pid.
-    search->not_before_ns = process->born_ns + (uint64_t)wall_offset_ns() - CLOCK_SLACK_NS;
-    if (run_search(batch, search, answer)) {
-        jit->folder_fd = take_fd(&search->handle);
-        jit->namespace_pid = search->namespace_pid;
-        answer->stamp.size = search->size;
+    map->not_before_ns = process->born_ns + (uint64_t)wall_offset_ns() - CLOCK_SLACK_NS;
+    if (run_search(batch, &map->search, answer)) {
+        jit->folder_fd = take_fd(&map->search.handle);
+        jit->namespace_pid = map->namespace_pid;
+        answer->stamp.size = map->size;
     } else if (now_ns() < *batch->replay->deadline_ns) {
         blame_add(&jit->blame);
     }
-    opener_drop(sideband_opener(batch->replay->sideband), &search->job);
+    drop_search(batch, &map->search);
 }
 
 static void open_handle(struct job *job) {
@@ -146,13 +159,13 @@ static void answer_file(const struct batch *batch, const struct batch_entry *ent
         answer->is_borrowed = true;
         return;
     }
-    struct search *search = new_search(batch, entry, open_handle, "");
+    struct search *search = new_search(batch, entry, open_handle, sizeof *search);
     if (!search)
         return;
     search->job.device = file->key.device;
     search->handle = fcntl(fd, F_DUPFD_CLOEXEC, 0);
     run_search(batch, search, answer);
-    opener_drop(sideband_opener(batch->replay->sideband), &search->job);
+    drop_search(batch, search);
 }
 
 static bool answer(void *context, enum message_type type, struct cursor question,

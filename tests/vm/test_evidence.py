@@ -52,6 +52,7 @@ def test_history_survives_and_the_gap_is_shown(guest, ending):
     times = record_and_end(guest, ending)
     service.spin(guest, "across")
     pid = guest.status()["pid"]
+    ended_ns = service.now_ns(guest)
     ENDINGS[ending](guest, pid)
     service.wait_for_restart(guest, pid)
     service.wait_for_samples(guest, 50)
@@ -62,7 +63,8 @@ def test_history_survives_and_the_gap_is_shown(guest, ending):
     assert across[-1] > gap["end_ns"]
     assert not [at for at in across if gap["start_ns"] + 2e8 < at < gap["end_ns"] - 2e6]
     assert "not running" in profview(snapshot)
-    print(f"gap after {ending}: {(gap['end_ns'] - gap['start_ns']) / 1e9:.2f} s")
+    print(f"gap after {ending}: {(gap['end_ns'] - gap['start_ns']) / 1e9:.2f} s, of which "
+          f"{max(ended_ns - gap['start_ns'], 0) / 1e9:.2f} s had been recorded")
 
 
 def test_history_survives_a_watchdog_kill(guest):
