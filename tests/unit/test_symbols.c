@@ -128,8 +128,8 @@ TEST(a_return_is_found_behind_hundreds_of_branches) {
     // Each `je` skips a dead end, but for the last, which skips the way out.
     char code[3 * 300 + 5];
     for (size_t i = 0; i < 300; i++)
-        memcpy(code + 3 * i, "\x74\x01\xcc", 3);
-    memcpy(code + 900, "\x74\x02\x5b\xc3\xcc", 5);
+        memcpy(code + 3 * i, (uint8_t[]){0x74, 0x01, 0xcc}, 3);
+    memcpy(code + 900, (uint8_t[]){0x74, 0x02, 0x5b, 0xc3, 0xcc}, 5);
     assert_int_equal(frame_bytes(code, sizeof code, false), 16);
 }
 
