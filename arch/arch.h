@@ -55,6 +55,9 @@ struct arch {
     // The code that points fp at the record, in each of its encodings.
     struct arch_code set_fp[2];
 
+    // How musl's `clone` calls a new thread's function. It has no table to say that it is the root.
+    struct arch_code thread_call;
+
     // The signal trampoline, for when it has no unwind table, and the registers that it restores.
     struct arch_code sigreturn;
     uint16_t sigcontext_offset; // From sp.

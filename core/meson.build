@@ -73,11 +73,12 @@ recording = declare_dependency(
       'symbols/symbols.c',
       'unwind/cfi.c',
       'unwind/expression.c',
-      'unwind/infer.c',
       'unwind/infer_aarch64.c',
+      'unwind/infer_x86_64.c',
       'unwind/roots.c',
       'unwind/rule.c',
       'unwind/walk.c',
+      'unwind/x86_path.c',
     ),
     dependencies: recording_dependencies),
   dependencies: recording_dependencies)

@@ -22,9 +22,9 @@ static bool read_code(const struct query *query, uint64_t offset, void *data, si
     return query->source->read_code(query->source->context, offset, data, size);
 }
 
-// Whether the code that returns from a signal handler starts at OFFSET, or up to BEHIND before it.
-static bool has_sigreturn(const struct query *query, uint64_t offset, size_t behind) {
-    const struct arch_code *expected = &query->image->arch->sigreturn;
+// Whether the expected code starts at OFFSET, or up to BEHIND before it.
+static bool has_code(const struct query *query, const struct arch_code *expected, uint64_t offset,
+                     size_t behind) {
     uint8_t code[2 * sizeof expected->bytes];
     size_t size = behind + expected->size;
     return expected->size > 0 && read_code(query, offset - behind, code, size) &&
@@ -61,17 +61,23 @@ static int find_in_tables(const struct query *query, struct rulebook *book, stru
     return r;
 }
 
+static struct infer_code code_of(const struct query *query) {
+    const struct symbol *symbol = query->symbol;
+    uint64_t start = symbol ? query->offset - query->address + symbol->start : 0;
+    return (struct infer_code){query->source->read_code,
+                               query->source->context,
+                               query->segment->offset,
+                               query->segment->offset + query->segment->size,
+                               start,
+                               symbol && symbol->size > 0 ? start + symbol->size : 0};
+}
+
 static int find_in_code(const struct query *query, struct rule *rule) {
     const struct arch *arch = query->image->arch;
     const struct symbol *symbol = query->symbol;
-    struct infer_code code = {query->source->read_code, query->source->context,
-                              query->segment->offset, query->segment->offset + query->segment->size,
-                              symbol && symbol->size > 0
-                                  ? query->offset - query->address + symbol->start + symbol->size
-                                  : 0};
+    struct infer_code code = code_of(query);
     if (arch == &arch_aarch64 && symbol && !query->is_call &&
-        infer_aarch64_rule(&code, query->offset - query->address + symbol->start, query->offset,
-                           rule) == 0)
+        infer_aarch64_rule(&code, query->offset, rule) == 0)
         return 0;
     int r = arch == &arch_x86_64
                 ? infer_x86_64_rule(&code, query->offset + query->is_call, query->is_call, rule)
@@ -97,24 +103,33 @@ static bool is_near_entry(const struct query *query) {
 
 static int find_without_tables(const struct query *query, struct rule *rule) {
     const struct image *image = query->image;
+    const struct arch *arch = image->arch;
     const struct symbol *symbol = query->symbol;
     bool is_start_up = is_near_entry(query);
     if (!is_start_up && symbol && !query->is_call &&
         (symbol->rank == RANK_STUB || (symbol->start == query->address &&
                                        !strstr(symbols_name(&image->symbols, symbol), ".cold")))) {
-        *rule = rule_fixed_frame(image->arch, 0);
+        *rule = rule_fixed_frame(arch, 0);
         return 0;
     }
     // Nothing moves sp on the way back from a handler, until the kernel restores it.
-    if (!query->is_call && has_sigreturn(query, query->offset, image->arch->sigreturn.size)) {
+    if (!query->is_call && has_code(query, &arch->sigreturn, query->offset, arch->sigreturn.size)) {
         *rule = (struct rule){.flags = RULE_SIGNAL | RULE_SIGCONTEXT | RULE_INFERRED};
         return 0;
     }
     int r = find_in_code(query, rule);
-    if (r != -ENOENT || !is_start_up)
+    if (r != -ENOENT)
         return r;
-    *rule = (struct rule){.flags = RULE_ROOT};
-    return 0;
+    if (is_start_up ||
+        (query->is_call &&
+         has_code(query, &arch->thread_call, query->offset + 1 - arch->thread_call.size, 0))) {
+        *rule = (struct rule){.flags = RULE_ROOT};
+        return 0;
+    }
+    struct infer_code code = code_of(query);
+    return arch == &arch_x86_64 && query->is_call
+               ? infer_x86_64_rule_from_start(&code, query->offset + 1, rule)
+               : -ENOENT;
 }
 
 // A handler returns to the first byte of a trampoline, so the byte before may be anything.
@@ -122,7 +137,7 @@ static bool find_trampoline(const struct query *query, struct rulebook *book, st
     struct query next = *query;
     struct rule found = {.flags = RULE_SIGNAL | RULE_SIGCONTEXT};
     next.address++;
-    if (!has_sigreturn(query, query->offset + 1, 0) &&
+    if (!has_code(query, &query->image->arch->sigreturn, query->offset + 1, 0) &&
         (find_in_tables(&next, book, &found) < 0 || !(found.flags & RULE_SIGNAL)))
         return false;
     *rule = found;

@@ -27,7 +27,8 @@ static bool may_make_frame(uint32_t instruction) {
 }
 
 // There is no red zone, so code that returns and never touches sp has saved nothing.
-static bool is_leaf(const struct infer_code *code, uint64_t start) {
+static bool is_leaf(const struct infer_code *code) {
+    uint64_t start = code->function_start;
     uint32_t instructions[MAX_LEAF_INSTRUCTIONS];
     uint64_t count = (code->function_end - start) / sizeof *instructions;
     bool returns = false;
@@ -42,13 +43,12 @@ static bool is_leaf(const struct infer_code *code, uint64_t start) {
     return returns;
 }
 
-int infer_aarch64_rule(const struct infer_code *code, uint64_t function_start, uint64_t offset,
-                       struct rule *rule) {
+int infer_aarch64_rule(const struct infer_code *code, uint64_t offset, struct rule *rule) {
     uint32_t next[2] = {0};
     (void)code->read(code->context, offset, next, sizeof next);
     bool is_returning =
         next[0] == RET || ((next[0] == AUTIASP || next[0] == AUTIBSP) && next[1] == RET);
-    if (!is_returning && (code->function_end == 0 || !is_leaf(code, function_start)))
+    if (!is_returning && (code->function_end == 0 || !is_leaf(code)))
         return -ENOENT;
     *rule = rule_fixed_frame(&arch_aarch64, 0);
     return 0;

@@ -9,6 +9,8 @@ from harness import WORKLOADS, compile_workload, run
 
 CHAIN = "main;outer;inner;leaf"
 ROOTED = r"_start;[^;]+;[^;]+;"
+# musl gives no size to _start and __clone, so they have no name. Before them is the thread's.
+MUSL_ROOTED = r"[\w-]+;\[unknown\];[^;]+;"
 ANY = r"(?:[^;]+;)"
 I386 = ("-m32", "-idirafter", "/usr/include/x86_64-linux-gnu")
 FRAME_POINTERS = ("-fno-omit-frame-pointer", "-mno-omit-leaf-frame-pointer")
@@ -53,8 +55,8 @@ linked("pie", ROOTED + CHAIN, "-pie", "-fPIE")
 linked("no-pie", ROOTED + CHAIN, "-no-pie")
 linked("static", ROOTED + CHAIN, "-static")
 linked("static-pie", ROOTED + CHAIN, "-static-pie")
-linked("musl", CHAIN, compiler="musl-gcc")
-linked("musl-static", CHAIN, "-static", compiler="musl-gcc")
+linked("musl", MUSL_ROOTED + CHAIN, compiler="musl-gcc")
+linked("musl-static", MUSL_ROOTED + CHAIN, "-static", compiler="musl-gcc")
 linked("lld", ROOTED + CHAIN, "-fuse-ld=lld")
 linked("gold", ROOTED + CHAIN, "-fuse-ld=gold")
 linked("mold", ROOTED + CHAIN, "-fuse-ld=mold")
@@ -75,7 +77,7 @@ def frames(comm, kind, expected, *flags, **options):
 
 SIGNAL = rf"main;signalled;interrupted;{ANY}handler;leaf"
 frames("signal", "signal", ROOTED + SIGNAL)
-frames("signal-musl", "signal", SIGNAL, compiler="musl-gcc")
+frames("signal-musl", "signal", MUSL_ROOTED + SIGNAL, compiler="musl-gcc")
 frames("signal-i386", "signal", ROOTED + SIGNAL, *I386)
 frames("altstack-fp", "altstack", SIGNAL, *FRAME_POINTERS)
 frames("altstack", "altstack", rf"\[truncated\];interrupted;{ANY}handler;leaf")
@@ -86,6 +88,9 @@ frames("realigned", "realigned", ROOTED + "main;realigned;leaf")
 frames("realigned-i386", "realigned", ROOTED + "main;realigned;leaf", *I386)
 frames("noreturn", "noreturn", ROOTED + "main;ends_in_call;never_returns;leaf",
        "-falign-functions=1")
+frames("noreturn-bare", "noreturn", ROOTED + "main;ends_in_call;never_returns;leaf", *NO_TABLES)
+frames("thread-musl", "thread", MUSL_ROOTED + "in_thread;leaf", compiler="musl-gcc")
+frames("thread-static", "thread", MUSL_ROOTED + "in_thread;leaf", "-static", compiler="musl-gcc")
 frames("deep", "deep", ROOTED + "main;(recurse;){700}leaf")
 frames("huge-fp", "huge", "main;(recurse_to_huge;){4}huge_frame;(recurse;){3}leaf",
        *FRAME_POINTERS)

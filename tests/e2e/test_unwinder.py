@@ -40,6 +40,14 @@ def test_libunwind_finds_the_same_callers_in_real_programs(tmp_path):
     assert total["frames"] >= 8 * total["samples"]
 
 
+@pytest.mark.parametrize("library", ["libc.so.6", "libsqlite3.so.0"])
+def test_rules_inferred_from_real_code_agree_with_its_tables(library):
+    done = run(TOOLS / "compare_inference", f"/usr/lib/x86_64-linux-gnu/{library}")
+    counts = json.loads(done.stdout)
+    assert counts["to_return"] > 0.8 * counts["calls"] and counts["from_start"] > 100
+    assert counts["disagreements"] <= 0.001 * counts["calls"], done.stderr
+
+
 def test_riscv64_stack_of_a_program_under_emulation(tmp_path):
     libraries = "/usr/riscv64-linux-gnu"
     program = compile_workload("dump_self.c", tmp_path / "program", "-fasynchronous-unwind-tables",

@@ -5,6 +5,7 @@ unit_tests = {
   'event': [recording],
   'format': [base],
   'history': [recording],
+  'infer': [recording],
   'process': [daemon],
   'ring': [daemon],
   'roots': [recording],

@@ -2,7 +2,6 @@
 #include "core/symbols/jit_map.h"
 #include "core/symbols/kernel.h"
 #include "core/symbols/symbols.h"
-#include "core/unwind/infer.h"
 #include "tests/unit/fake_root.h"
 
 #include <sys/mman.h>
@@ -92,55 +91,12 @@ TEST(kernel_names_follow_modules_and_bpf_programs) {
     assert_site(kernel, 0xa0001, "[bpf] bpf_prog_2_new+1");
 }
 
-static bool read_bytes(void *context, uint64_t offset, void *data, size_t size) {
-    return memcpy(data, (const char *)context + offset, size);
-}
-
-// The CFA's distance from rsp, or -1.
-#define FRAME_BYTES(bytes, after_call) frame_bytes(bytes, sizeof(bytes) - 1, after_call)
-static int frame_bytes(const char *bytes, size_t size, bool after_call) {
-    struct rule rule;
-    int r = infer_x86_64_rule(&(struct infer_code){read_bytes, (void *)bytes, 0, size, size}, 0,
-                              after_call, &rule);
-    return r == 0 && rule.cfa_register == arch_x86_64.sp ? rule.cfa_operand : -1;
-}
-
-TEST(a_rule_is_inferred_only_from_a_way_back_that_is_certain) {
-    // add $16,%rsp; pop %rbx; ret
-    assert_int_equal(FRAME_BYTES("\x48\x83\xc4\x10\x5b\xc3", true), 32);
-    // A loop, and then the same.
-    assert_int_equal(FRAME_BYTES("\xff\xc8\x75\xfc\x48\x83\xc4\x10\x5b\xc3", false), 32);
-    // push %rbx; pop %rbx; ret: a whole function, which no call returns to the start of.
-    assert_int_equal(FRAME_BYTES("\x53\x5b\xc3", false), 8);
-    assert_int_equal(FRAME_BYTES("\x53\x5b\xc3", true), -1);
-    // mov (%rdi),%rsp; ret, and push %rax; ret: neither goes back to a caller.
-    assert_int_equal(FRAME_BYTES("\x48\x8b\x27\xc3", false), -1);
-    assert_int_equal(FRAME_BYTES("\x50\xc3", false), -1);
-    // jmp .
-    assert_int_equal(FRAME_BYTES("\xeb\xfe", false), -1);
-    // pop %rbp; jmp *%rax is a tail call. After anything else, such a jump may be a switch.
-    assert_int_equal(FRAME_BYTES("\x5d\xff\xe0", true), 16);
-    assert_int_equal(FRAME_BYTES("\x5b\xff\xe0", true), -1);
-    assert_int_equal(FRAME_BYTES("\x5d\x58\xff\xe0", false), -1);
-}
-
-TEST(a_return_is_found_behind_hundreds_of_branches) {
-    // Each `je` skips a dead end, but for the last, which skips the way out.
-    char code[3 * 300 + 5];
-    for (size_t i = 0; i < 300; i++)
-        memcpy(code + 3 * i, (uint8_t[]){0x74, 0x01, 0xcc}, 3);
-    memcpy(code + 900, (uint8_t[]){0x74, 0x02, 0x5b, 0xc3, 0xcc}, 5);
-    assert_int_equal(frame_bytes(code, sizeof code, false), 16);
-}
-
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(an_address_gets_the_plainest_name_and_never_a_neighbours),
         cmocka_unit_test(a_name_that_expands_without_end_is_cut),
         cmocka_unit_test(a_jit_map_is_followed_as_it_grows_and_when_it_is_rewritten),
-        cmocka_unit_test(a_return_is_found_behind_hundreds_of_branches),
         cmocka_unit_test(kernel_names_follow_modules_and_bpf_programs),
-        cmocka_unit_test(a_rule_is_inferred_only_from_a_way_back_that_is_certain),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -91,9 +91,14 @@ FRAME static void *outgrow(void *comm) {
     return NULL;
 }
 
-FRAME static void outgrow_in_thread(char *comm) {
+FRAME static void *in_thread(void *comm) {
+    leaf();
+    return comm;
+}
+
+FRAME static void run_thread(void *(*function)(void *), char *comm) {
     pthread_t thread;
-    require(pthread_create(&thread, NULL, outgrow, comm) == 0 && pthread_join(thread, NULL) == 0,
+    require(pthread_create(&thread, NULL, function, comm) == 0 && pthread_join(thread, NULL) == 0,
             "thread");
 }
 
@@ -146,7 +151,9 @@ int main(int argc, char **argv) {
     if (IS("outgrow"))
         outgrow(argv[2]);
     if (IS("outgrow-thread"))
-        outgrow_in_thread(argv[2]);
+        run_thread(outgrow, argv[2]);
+    if (IS("thread"))
+        run_thread(in_thread, argv[2]);
     if (IS("outgrow-main")) {
         name_thread("shallow");
         spin(SPIN_MS / 3);

@@ -1,0 +1,281 @@
+#include "core/unwind/infer.h"
+#include "core/unwind/x86_path.h"
+
+#define MAX_INSTRUCTIONS 4096
+#define MAX_STARTS 32
+#define WINDOW_BYTES 1024
+#define CALL_ALIGNMENT 16
+// How far back a nameless function may start. Decoding falls into step within a few instructions.
+#define SWEEP_BYTES 2048
+#define OUT_OF_STEP_BYTES 64
+
+struct search {
+    const struct infer_code *code;
+    uint64_t goal;          // The return address to reach, or 0 to reach a return.
+    bool doubts_tail_calls; // One may lead to a function that never returns.
+    size_t instructions;
+    ZydisDecoder decoder;
+    struct table visited;
+    struct table branches;   // struct path, a stack
+    struct table past_calls; // struct path, a queue
+    uint32_t calls_passed;
+    uint64_t window_offset;
+    size_t window_bytes;
+    uint8_t window[WINDOW_BYTES];
+    ZydisDecodedInstruction instruction;
+    ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
+};
+
+static void search_init(struct search *search, const struct infer_code *code, uint64_t goal) {
+    *search =
+        (struct search){code, goal, .visited = TABLE_OF(uint64_t),
+                        .branches = TABLE_OF(struct path), .past_calls = TABLE_OF(struct path)};
+    ZydisDecoderInit(&search->decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
+}
+
+static void search_release(struct search *search) {
+    table_release(&search->visited);
+    table_release(&search->branches);
+    table_release(&search->past_calls);
+}
+
+static bool rule_at_return(const struct path *path, struct rule *result) {
+    struct value slot = path->registers[RSP];
+    if (slot.kind != SUM || slot.offset < (slot.base == RSP ? 0 : -(INT32_MAX / 2)) ||
+        slot.offset > INT32_MAX / 2 || x86_path_load(path, slot).kind != LOADED ||
+        x86_path_load(path, slot).offset != slot.offset)
+        return false;
+    // After a call that never returns comes another function, whose pushes and pops cancel out.
+    // That gives a frame of one word, which a function that makes calls can't have.
+    int64_t cfa = slot.offset + WORD, frame_bytes = cfa - path->sp_at_call.offset;
+    if (path->sp_at_call.kind == SUM && path->sp_at_call.base == slot.base &&
+        (frame_bytes <= 0 || frame_bytes % CALL_ALIGNMENT != 0))
+        return false;
+    struct rule rule = rule_fixed_frame(&arch_x86_64, (int32_t)slot.offset);
+    rule.flags = RULE_INFERRED;
+    rule.cfa_register = (uint8_t)slot.base;
+    for (int number = 0; number < GENERAL_REGISTERS; number++) {
+        struct value value = path->registers[number];
+        if (!(arch_x86_64.callee_saved & ARCH_BIT(number)) ||
+            is_same(value, (struct value){SUM, number, 0}))
+            continue;
+        struct step step = {(uint16_t)number, STEP_REGISTER, ARCH_REGISTERS}; // Unknown.
+        bool is_loaded = value.kind == LOADED && llabs(value.offset) < INT32_MAX / 2;
+        if (is_loaded && value.base == slot.base)
+            step = (struct step){step.target, STEP_AT_CFA, (int32_t)(value.offset - cfa)};
+        else if (is_loaded && value.base == RBP)
+            step = (struct step){step.target, STEP_AT_FP, (int32_t)value.offset};
+        else if (number == RBP)
+            return false;
+        rule.steps[rule.step_count++] = step;
+    }
+    *result = rule;
+    return true;
+}
+
+static bool is_frame_of_a_caller(struct value sp) {
+    return sp.kind == SUM && sp.base == RSP && sp.offset < 0 && sp.offset > -(INT32_MAX / 2) &&
+           (WORD - sp.offset) % CALL_ALIGNMENT == 0;
+}
+
+static struct step find_saved(const struct path *path, int number) {
+    for (size_t i = 0; i < path->store_count; i++) {
+        struct value at = path->stored_at[i];
+        if (is_same(path->stored[i], (struct value){SUM, number, 0}) && at.base == RSP &&
+            at.offset < 0 && at.offset >= path->registers[RSP].offset)
+            return (struct step){(uint16_t)number, STEP_AT_CFA, (int32_t)(at.offset - WORD)};
+    }
+    return (struct step){(uint16_t)number, STEP_REGISTER, ARCH_REGISTERS}; // Unknown.
+}
+
+// The stack is aligned at each call, and one word off where a function starts. So a path that began
+// in the middle of a function, or in the one before, gives itself away.
+static bool rule_at_goal(const struct path *path, struct rule *result) {
+    if (!path->after_call || !is_frame_of_a_caller(path->sp_at_call) ||
+        !is_frame_of_a_caller(path->registers[RSP]))
+        return false;
+    *result = rule_fixed_frame(&arch_x86_64, (int32_t)-path->registers[RSP].offset);
+    result->flags = RULE_INFERRED;
+    for (int number = 0; number < GENERAL_REGISTERS; number++) {
+        struct step step = find_saved(path, number);
+        if ((arch_x86_64.callee_saved & ARCH_BIT(number)) &&
+            (step.kind == STEP_AT_CFA ||
+             !is_same(path->registers[number], (struct value){SUM, number, 0})))
+            result->steps[result->step_count++] = step;
+    }
+    return true;
+}
+
+static bool decode(struct search *search, uint64_t offset) {
+    const struct infer_code *code = search->code;
+    if (offset < code->start || offset >= code->end || ++search->instructions > MAX_INSTRUCTIONS)
+        return false;
+    if (offset < search->window_offset || MIN(offset + ZYDIS_MAX_INSTRUCTION_LENGTH, code->end) >
+                                              search->window_offset + search->window_bytes) {
+        size_t size = (size_t)MIN(WINDOW_BYTES, code->end - offset);
+        search->window_offset = offset;
+        search->window_bytes = code->read(code->context, offset, search->window, size) ? size : 0;
+    }
+    size_t skipped = (size_t)(offset - search->window_offset);
+    return ZYAN_SUCCESS(ZydisDecoderDecodeFull(&search->decoder, search->window + skipped,
+                                               search->window_bytes - skipped, &search->instruction,
+                                               search->operands));
+}
+
+static bool is_new(struct search *search, uint64_t offset) {
+    return table_find(&search->visited, &offset) < 0 &&
+           table_intern(&search->visited, &offset) >= 0;
+}
+
+static bool is_padding(const ZydisDecodedInstruction *instruction) {
+    return instruction->meta.category == ZYDIS_CATEGORY_NOP ||
+           instruction->meta.category == ZYDIS_CATEGORY_WIDENOP;
+}
+
+// A computed jump may be a switch, unless it goes through the GOT or rbp has just been popped.
+static bool is_tail_call(const struct path *path, const ZydisDecodedOperand *target) {
+    struct value fp = path->registers[RBP];
+    return (target->type == ZYDIS_OPERAND_TYPE_MEMORY && target->mem.base == ZYDIS_REGISTER_RIP) ||
+           (fp.kind == LOADED &&
+            is_same((struct value){SUM, fp.base, fp.offset + WORD}, path->registers[RSP]));
+}
+
+static bool has_left_the_function(const struct search *search, const struct path *path) {
+    return path->after_call &&
+           (path->offset == search->code->function_end || is_padding(&search->instruction) ||
+            search->instruction.mnemonic == ZYDIS_MNEMONIC_ENDBR64);
+}
+
+static bool follow_all(struct search *search, struct path path, struct rule *rule);
+
+// NOLINTBEGIN(misc-no-recursion): the inner search is for a return, and so starts no other.
+
+// After a call. Without a symbol, what follows may be another function, unless the callee returns.
+static bool stays_in_the_function(struct search *search, uint64_t offset) {
+    const struct infer_code *code = search->code;
+    if (code->function_end != 0)
+        return offset != code->function_end;
+    if (search->operands[0].type != ZYDIS_OPERAND_TYPE_IMMEDIATE)
+        return false;
+    CLEANUP(search_release) struct search callee;
+    search_init(&callee, code, 0);
+    callee.instructions = search->instructions;
+    callee.doubts_tail_calls = true;
+    bool returns = follow_all(&callee, x86_path_begin(offset + search->operands[0].imm.value.u),
+                              &(struct rule){0});
+    search->instructions = callee.instructions;
+    return returns;
+}
+
+// Follows one path as far as its next call, and leaves the ways on for take_path.
+static bool follow(struct search *search, struct path path, struct rule *rule) {
+    const ZydisDecodedInstruction *instruction = &search->instruction;
+    const ZydisDecodedOperand *target = &search->operands[0];
+    bool wants_return = search->goal == 0;
+    while (is_new(search, path.offset) && decode(search, path.offset)) {
+        ZydisInstructionCategory category = instruction->meta.category;
+        if (wants_return && has_left_the_function(search, &path))
+            return false;
+        path.after_call = false;
+        path.offset += instruction->length;
+        if (category == ZYDIS_CATEGORY_RET)
+            return wants_return && instruction->mnemonic == ZYDIS_MNEMONIC_RET &&
+                   rule_at_return(&path, rule);
+        if (category != ZYDIS_CATEGORY_COND_BR && category != ZYDIS_CATEGORY_UNCOND_BR) {
+            if (!x86_path_execute(&path, instruction, search->operands))
+                return false;
+            if (path.offset == search->goal) {
+                table_clear(&search->branches);
+                search->calls_passed = search->past_calls.count;
+                return rule_at_goal(&path, rule);
+            }
+            if (!path.after_call)
+                continue;
+            if (wants_return || stays_in_the_function(search, path.offset))
+                (void)table_append(&search->past_calls, &path);
+            return false;
+        }
+        if (target->type != ZYDIS_OPERAND_TYPE_IMMEDIATE)
+            return wants_return && !search->doubts_tail_calls && is_tail_call(&path, target) &&
+                   rule_at_return(&path, rule);
+        if (category == ZYDIS_CATEGORY_COND_BR)
+            (void)table_append(&search->branches, &path);
+        path.offset += target->imm.value.u;
+    }
+    return false;
+}
+
+// Paths through the fewest calls come first: one that never returns leads into unrelated code.
+static bool take_path(struct search *search, struct path *path) {
+    if (search->branches.count > 0) {
+        *path = *(struct path *)table_row(&search->branches, search->branches.count - 1);
+        search->branches.count--;
+    } else if (search->calls_passed < search->past_calls.count) {
+        *path = *(struct path *)table_row(&search->past_calls, search->calls_passed++);
+    } else {
+        return false;
+    }
+    return true;
+}
+
+static bool follow_all(struct search *search, struct path path, struct rule *rule) {
+    table_clear(&search->visited);
+    while (!follow(search, path, rule))
+        if (!take_path(search, &path))
+            return false;
+    return true;
+}
+
+// NOLINTEND(misc-no-recursion)
+
+int infer_x86_64_rule(const struct infer_code *code, uint64_t offset, bool after_call,
+                      struct rule *rule) {
+    CLEANUP(search_release) struct search search;
+    search_init(&search, code, 0);
+    struct path first = x86_path_begin(offset);
+    first.after_call = after_call;
+    if (after_call)
+        first.sp_at_call = first.registers[RSP];
+    return follow_all(&search, first, rule) ? 0 : -ENOENT;
+}
+
+static bool may_end_a_function(const ZydisDecodedInstruction *instruction) {
+    ZydisInstructionCategory category = instruction->meta.category;
+    return category == ZYDIS_CATEGORY_RET || category == ZYDIS_CATEGORY_UNCOND_BR ||
+           category == ZYDIS_CATEGORY_CALL || instruction->mnemonic == ZYDIS_MNEMONIC_HLT ||
+           instruction->mnemonic == ZYDIS_MNEMONIC_INT3 ||
+           instruction->mnemonic == ZYDIS_MNEMONIC_UD2;
+}
+
+// Counts the places where the goal's function might start, and keeps the last few in a ring.
+static size_t find_starts(struct search *search, uint64_t starts[MAX_STARTS]) {
+    uint64_t offset = search->goal - MIN(search->goal - search->code->start, SWEEP_BYTES);
+    uint64_t in_step = offset == search->code->start ? offset : offset + OUT_OF_STEP_BYTES;
+    size_t count = 0;
+    for (bool is_between = true; offset < search->goal;) {
+        if (!decode(search, offset)) {
+            count = 0;
+            offset++;
+            continue;
+        }
+        if (!is_padding(&search->instruction)) {
+            if (is_between && offset >= in_step)
+                starts[count++ % MAX_STARTS] = offset;
+            is_between = may_end_a_function(&search->instruction);
+        }
+        offset += search->instruction.length;
+    }
+    return offset == search->goal ? count : 0;
+}
+
+int infer_x86_64_rule_from_start(const struct infer_code *code, uint64_t return_offset,
+                                 struct rule *rule) {
+    CLEANUP(search_release) struct search search;
+    search_init(&search, code, return_offset);
+    uint64_t starts[MAX_STARTS] = {code->function_start};
+    size_t count = code->function_start != 0 ? 1 : find_starts(&search, starts);
+    for (size_t back = 1; back <= MIN(count, MAX_STARTS); back++)
+        if (follow_all(&search, x86_path_begin(starts[(count - back) % MAX_STARTS]), rule))
+            return 0;
+    return -ENOENT;
+}
