@@ -4,6 +4,7 @@
 
 #define MAGIC_1_18 0xfffffff0U
 #define MAGIC_1_20 0xfffffff1U
+#define MODULE_WORD_TEXT 22 // After a pointer, six slices and three words.
 
 // The header's words, after its first 8 bytes.
 enum {
@@ -17,7 +18,21 @@ enum {
 };
 enum {
     FLAG_TOP_FRAME = 1,
-    FLAG_WRITES_SP = 2
+    FLAG_WRITES_SP = 2,
+    FLAG_KEEPS_FP = 256 // Ours: it moves to another stack, and leaves the frame pointers linked.
+};
+
+// A prologue or an epilogue is shorter than this.
+#define FRAME_CHANGE_BYTES 12
+
+static const struct {
+    const char *name;
+    uint32_t flag;
+} runtime_functions[] = {
+    // The scheduler's stack starts here. The goroutine that came through may be parked or moved.
+    {"runtime.mcall", FLAG_TOP_FRAME},      {"runtime.morestack", FLAG_TOP_FRAME},
+    {"runtime.systemstack", FLAG_KEEPS_FP}, {"runtime.asmcgocall", FLAG_KEEPS_FP},
+    {"runtime.nanotime1", FLAG_KEEPS_FP},   {"time.now", FLAG_KEEPS_FP},
 };
 
 struct function {
@@ -56,6 +71,10 @@ static struct cursor cursor_at(const Elf_Data *table, uint64_t offset) {
     return cursor;
 }
 
+static uint64_t read_word(struct cursor *cursor, size_t word_bytes) {
+    return word_bytes == 8 ? cursor_u64(cursor) : cursor_u32(cursor);
+}
+
 // Copies the pairs of (change of frame size, length of code) up to the zero that ends them.
 static void copy_steps(struct cursor steps, struct buffer *out) {
     const uint8_t *start = steps.at;
@@ -80,9 +99,9 @@ static int add_function(struct golang *golang, const Elf_Data *table, const uint
         golang->steps.size > table->d_size ||
         (symbols && symbols->names.size > 4 * table->d_size + MIB))
         return -EBADMSG;
-    // The scheduler's stack starts here: the goroutine that came through has been parked.
-    if (streq(text, "runtime.mcall"))
-        flags |= FLAG_TOP_FRAME;
+    for (size_t i = 0; i < ARRAY_SIZE(runtime_functions) && (flags & FLAG_WRITES_SP); i++)
+        if (streq(text, runtime_functions[i].name))
+            flags |= runtime_functions[i].flag;
     golang->functions[golang->count++] = (struct function){
         start, end - start, (uint32_t)golang->steps.size, flags | (steps ? 0 : FLAG_WRITES_SP)};
     if (steps != 0)
@@ -92,7 +111,7 @@ static int add_function(struct golang *golang, const Elf_Data *table, const uint
     return symbols_add(symbols, golang->text + start, end - start, RANK_LOCAL, text, length);
 }
 
-// In a position-independent program the header's word may be left for the loader to fill in.
+// In a position-independent program a word may be left for the loader to fill in.
 static uint64_t find_relocated_word(const struct elf_file *file, uint64_t address) {
     GElf_Shdr header;
     GElf_Rela relocation;
@@ -103,15 +122,15 @@ static uint64_t find_relocated_word(const struct elf_file *file, uint64_t addres
     return 0;
 }
 
-// Newer releases leave the word empty. Go's own linker starts .text with Go's code, but an
-// external one, which shows in the C start-up's .init, does not.
-static uint64_t find_text(const struct elf_file *file, uint64_t word_address) {
+// Since Go 1.26 the header's word is empty, and only the runtime's moduledata has the address.
+static uint64_t find_text(const struct elf_file *file, uint64_t word_address, size_t word_bytes) {
     GElf_Shdr header;
-    uint64_t text = find_relocated_word(file, word_address);
-    if (text == 0 && !elf_file_find(file, ".init", SHT_PROGBITS, &header) &&
-        elf_file_find(file, ".text", SHT_PROGBITS, &header))
-        text = header.sh_addr;
-    return text;
+    Elf_Data *module = elf_file_read_named(file, ".go.module", &header);
+    if (!module)
+        return find_relocated_word(file, word_address);
+    struct cursor cursor = cursor_at(module, MODULE_WORD_TEXT * word_bytes);
+    return read_word(&cursor, word_bytes)
+               ?: find_relocated_word(file, header.sh_addr + MODULE_WORD_TEXT * word_bytes);
 }
 
 int golang_load(const struct elf_file *file, struct symbols *symbols, struct golang **result) {
@@ -124,7 +143,7 @@ int golang_load(const struct elf_file *file, struct symbols *symbols, struct gol
     uint32_t magic = cursor_u32(&header), sizes = cursor_u32(&header), word_bytes = sizes >> 24;
     uint64_t words[WORDS];
     for (size_t i = 0; i < WORDS; i++)
-        words[i] = word_bytes == 8 ? cursor_u64(&header) : cursor_u32(&header);
+        words[i] = read_word(&header, word_bytes);
     if (header.failed || (magic != MAGIC_1_18 && magic != MAGIC_1_20) ||
         words[WORD_FUNCTIONS] > table->d_size / 8)
         return 0;
@@ -135,8 +154,8 @@ int golang_load(const struct elf_file *file, struct symbols *symbols, struct gol
         return -ENOMEM;
     golang->arch = file->arch;
     golang->quantum = sizes >> 16 & 0xff;
-    golang->text =
-        words[WORD_TEXT] ?: find_text(file, section.sh_addr + 8 + WORD_TEXT * word_bytes);
+    golang->text = words[WORD_TEXT]
+                       ?: find_text(file, section.sh_addr + 8 + WORD_TEXT * word_bytes, word_bytes);
     int r = golang->text != 0 ? 0 : -EBADMSG;
     while (golang->count < words[WORD_FUNCTIONS] && r == 0)
         r = add_function(golang, table, words, magic, symbols);
@@ -168,6 +187,19 @@ static int64_t find_frame_bytes(const struct golang *golang, const struct functi
     return bytes;
 }
 
+static int find_rule_across_stacks(const struct golang *golang, const struct function *function,
+                                   uint64_t offset, struct rule *rule) {
+    int64_t bytes = find_frame_bytes(golang, function, offset);
+    if (golang->arch != &arch_x86_64 || !(function->flags & FLAG_KEEPS_FP) || bytes < 0 ||
+        bytes != find_frame_bytes(golang, function, offset - FRAME_CHANGE_BYTES) ||
+        bytes != find_frame_bytes(golang, function, offset + FRAME_CHANGE_BYTES))
+        return -EINVAL;
+    *rule = rule_frame_pointer(golang->arch);
+    // Before Go 1.21, some of these made no frame.
+    rule->flags = RULE_OTHER_STACK | (bytes > 0 ? RULE_FRAME_RECORD : 0);
+    return 0;
+}
+
 int golang_find_rule(const struct golang *golang, uint64_t address, struct rule *rule) {
     uint64_t offset = golang ? address - golang->text : 0;
     const struct function *function = golang ? bsearch(&offset, golang->functions, golang->count,
@@ -180,9 +212,9 @@ int golang_find_rule(const struct golang *golang, uint64_t address, struct rule 
         *rule = (struct rule){.flags = RULE_ROOT};
         return 0;
     }
-    // Such a function moves to another stack, and the way back is in the runtime's own data.
-    int64_t bytes =
-        function->flags & FLAG_WRITES_SP ? -1 : find_frame_bytes(golang, function, offset);
+    if (function->flags & FLAG_WRITES_SP)
+        return find_rule_across_stacks(golang, function, offset, rule);
+    int64_t bytes = find_frame_bytes(golang, function, offset);
     if (bytes < 0 || bytes > INT32_MAX / 2)
         return -EINVAL;
     *rule = rule_fixed_frame(arch, (int32_t)bytes);

@@ -31,6 +31,9 @@ enum {
     RULE_GUESS = 16,          // From the frame-pointer convention, with no table behind it.
     RULE_INFERRED = 32,       // From reading the code, with no table behind it either.
     RULE_CFA_EXPRESSION = 64, // cfa_operand is an expression, not an offset from cfa_register.
+    // The caller is on another stack, where fp points. Without RULE_FRAME_RECORD that record is the
+    // caller's own, so its pc is not to be had.
+    RULE_OTHER_STACK = 128,
 };
 
 // Callee-saved registers without a step keep their values.

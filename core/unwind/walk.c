@@ -90,7 +90,7 @@ static int step_by_rule(struct walk *walk, const struct rule *rule) {
     if (r < 0)
         return r;
     // Only a function that has called nothing can leave the stack where its caller had it.
-    if (!(rule->flags & RULE_SIGNAL) &&
+    if (!(rule->flags & (RULE_SIGNAL | RULE_OTHER_STACK)) &&
         (cfa < walk->floor || (cfa == walk->floor && walk->is_call)))
         return -EINVAL;
 
@@ -139,6 +139,14 @@ static const struct rule *visit(struct walk *walk, enum truncation *ending) {
     return flags & RULE_ROOT ? NULL : site.rule;
 }
 
+// Holds the place of a caller that is known to exist. Nothing is ever mapped at 0.
+static void visit_unknown(struct walk *walk) {
+    if (walk->trail.depth == WALK_MAX_DEPTH)
+        return;
+    walk->walker->visit(walk->walker->context, 0, false, false);
+    roots_trail_add(&walk->trail, (struct roots_frame){0});
+}
+
 // Which entry of the kernel's chain was read from the address that the walk can't reach? Repeats
 // the kernel's walk inside the copy, since under recursion equal values would prove nothing.
 static size_t find_junction(const struct walk *walk) {
@@ -165,14 +173,12 @@ static enum truncation follow_roots(struct walk *walk, enum truncation ending) {
     return ending;
 }
 
-static enum truncation follow_chain(struct walk *walk, const struct rule *rule) {
-    enum truncation ending =
-        rule->flags & RULE_GUESS ? TRUNCATION_NO_TABLES : TRUNCATION_STACK_COPY;
+static enum truncation follow_chain(struct walk *walk, enum truncation ending) {
     walk->is_call = walk->guessed = true;
     // The junction itself proves that its frame has a record. Those after it need their rules.
     for (size_t i = find_junction(walk); i < walk->sample->chain_length; i++) {
         walk->registers.pc = walk->sample->chain[i] & walk->arch->code_mask;
-        rule = visit(walk, &ending);
+        const struct rule *rule = visit(walk, &ending);
         if (!rule)
             return ending;
         ending = TRUNCATION_STACK_COPY;
@@ -199,14 +205,18 @@ enum truncation walk_stack(const struct walker *walker, const struct walk_sample
         const struct rule *rule = visit(&walk, &ending);
         if (!rule)
             return ending;
-        walk.guessed = rule->flags & (RULE_GUESS | RULE_INFERRED);
+        walk.guessed = rule->flags & (RULE_GUESS | RULE_INFERRED | RULE_OTHER_STACK);
         int r = rule->flags & RULE_SIGCONTEXT ? step_through_sigcontext(&walk)
                                               : step_by_rule(&walk, rule);
-        if (r == -EFAULT)
-            return follow_chain(&walk, rule);
-        if (r < 0)
+        if (r < 0 && r != -EFAULT)
             return walk.guessed ? TRUNCATION_NO_TABLES : TRUNCATION_BAD_RULE;
-        walk.is_call = !(rule->flags & RULE_SIGNAL);
+        unsigned flags = rule->flags;
+        if ((flags & (RULE_OTHER_STACK | RULE_FRAME_RECORD)) == RULE_OTHER_STACK)
+            visit_unknown(&walk);
+        if (r == -EFAULT)
+            return follow_chain(&walk,
+                                flags & RULE_GUESS ? TRUNCATION_NO_TABLES : TRUNCATION_STACK_COPY);
+        walk.is_call = !(flags & RULE_SIGNAL);
         if (!walk.is_call)
             walk.floor = walk.registers.values[arch->sp];
         if (walk.registers.pc == 0 && !walk.guessed)

@@ -19,6 +19,7 @@ PROFD = BUILD / "daemon/profd"
 PROFCTL = BUILD / "client/profctl"
 PROFVIEW = BUILD / "client/profview"
 WORKLOADS = ROOT / "tests/workloads"
+TOOLS = ROOT / "build-tools"
 
 
 def run(*command, status=0, timeout=120, **options):
@@ -60,6 +61,18 @@ def compile_workload(source, output, *flags, compiler="gcc"):
     run(compiler, "-O2", "-fomit-frame-pointer", "-fno-optimize-sibling-calls", "-pthread",
         "-D_GNU_SOURCE", "-o", output, WORKLOADS / source, *flags)
     return output
+
+
+def conda_program(package, name):
+    """A program that is newer than Debian 12's. It is fetched once."""
+    need_root()
+    program = TOOLS / name / "bin" / name
+    if not program.exists():
+        if not shutil.which("micromamba"):
+            pytest.skip(f"{package} comes from conda-forge, which needs micromamba")
+        run("micromamba", "create", "-qy", "-p", TOOLS / name, "-c", "conda-forge", package,
+            timeout=600)
+    return program
 
 
 def profview(*arguments, **options):

@@ -2,18 +2,14 @@
 
 import json
 import os
-import shutil
 import signal
 import socket
 import subprocess
 from contextlib import contextmanager
 from pathlib import Path
 
-import pytest
+from harness import PROFD, TOOLS, Snapshot, conda_program, profview, run, wait_until
 
-from harness import PROFD, ROOT, Snapshot, need_root, profview, run, wait_until
-
-TOOLS = ROOT / "build-tools"
 NOBODY = 65534
 
 
@@ -120,14 +116,7 @@ def debian_program(package, path):
 
 def s3_server_program():
     """An rclone that has `serve s3`, which Debian 12's lacks."""
-    need_root()
-    program = TOOLS / "rclone/bin/rclone"
-    if not program.exists():
-        if not shutil.which("micromamba"):
-            pytest.skip("the S3 server comes from conda-forge, which needs micromamba")
-        run("micromamba", "create", "-qy", "-p", TOOLS / "rclone", "-c", "conda-forge", "rclone",
-            timeout=600)
-    return program
+    return conda_program("rclone", "rclone")
 
 
 def free_port():

@@ -227,17 +227,27 @@ def rust(folder):
         run(folder / comm)
 
 
-GO = r"runtime\.goexit[^;]*;runtime\.main;main\.main;main\.checkout;main\.\(\*basket\)\.total"
+GO_MAIN = r"runtime\.goexit[^;]*;runtime\.main;main\.main;"
+GO = GO_MAIN + r"main\.checkout;main\.\(\*basket\)\.total"
+GO_SYSTEM = r"runtime\.systemstack[^;]*;runtime\.Stack\.func1(;[^;]+)*"
 
 
-@case(go_plain=GO, go_stripped=GO, go_pie=GO)
+def run_go(folder, comm, source, *flags, compiler="go", cgo=False):
+    run(compiler, "build", *flags, "-o", folder / comm, WORKLOADS / f"languages/{source}.go",
+        timeout=600, env={**os.environ, "GOCACHE": str(folder / "cache"), "CC": "gcc",
+                          "CGO_ENABLED": str(int(cgo)), "CGO_CFLAGS": "-O2 " + FRAME_POINTERS[0]})
+    run(folder / comm)
+
+
+# Before Go 1.21, nothing tells which function called systemstack.
+@case(go_plain=GO, go_stripped=GO, go_pie=GO, go_clock=GO_MAIN + r"main\.readClock(;[^;]+)*",
+      go_system=GO_MAIN + r"main\.trace;\[unknown\];" + GO_SYSTEM)
 def go(folder):
-    environment = {**os.environ, "GOCACHE": str(folder / "cache"), "CGO_ENABLED": "0"}
-    for comm, flags in (("go-plain", []), ("go-stripped", ["-ldflags=-s -w"]),
-                        ("go-pie", ["-ldflags=-s -w", "-buildmode=pie"])):
-        run("go", "build", *flags, "-o", folder / comm, WORKLOADS / "languages/names.go",
-            env=environment)
-        run(folder / comm)
+    run_go(folder, "go-plain", "names")
+    run_go(folder, "go-stripped", "names", "-ldflags=-s -w")
+    run_go(folder, "go-pie", "names", "-ldflags=-s -w", "-buildmode=pie")
+    run_go(folder, "go-clock", "switches")
+    run_go(folder, "go-system", "switches")
 
 
 def with_private_tmp(*command):

@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 import pytest
 
 import harness
-from stack_cases import CASES, EXPECTED
+from stack_cases import CASES, EXPECTED, GO_MAIN, GO_SYSTEM, run_go
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="the workloads are x86_64's")
 
@@ -52,3 +52,15 @@ def test_not_one_sample_has_the_wrong_name(stacks, comm, name):
 def test_stubs_are_named(stacks, linker):
     assert any(stack.endswith(("call_stubs;abs@plt", "call_stubs;abs$plt"))
                for stack in stacks[f"stubs-{linker}"])
+
+
+@pytest.mark.plain_only
+def test_a_recent_go_stripped_and_linked_with_c(profd, tmp_path):
+    options = {"compiler": harness.conda_program("go-nocgo=1.26", "go"), "cgo": True}
+    daemon = profd("Frequency=999")
+    run_go(tmp_path, "system", "switches", "-ldflags=-s -w", **options)
+    run_go(tmp_path, "calls-c", "calls_c", "-ldflags=-s -w", **options)
+    snapshot = daemon.snapshot()
+    snapshot.assert_chain("system", GO_MAIN + r"main\.trace;runtime\.Stack;" + GO_SYSTEM, share=0.7)
+    snapshot.assert_chain("calls-c", GO_MAIN + r"main\.checkout;([^;]+;)+runtime\.cgocall;"
+                          r"runtime\.asmcgocall(;[^;]+)+", share=0.7)
