@@ -55,8 +55,10 @@ struct arch {
     // The code that points fp at the record, in each of its encodings.
     struct arch_code set_fp[2];
 
-    // How musl's `clone` calls a new thread's function. It has no table to say that it is the root.
+    // Roots that no table marks: how musl's `clone` calls a new thread's function, and where a
+    // function started by glibc's `makecontext` returns to.
     struct arch_code thread_call;
+    struct arch_code context_return;
 
     // The signal trampoline, for when it has no unwind table, and the registers that it restores.
     struct arch_code sigreturn;

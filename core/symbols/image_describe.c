@@ -5,6 +5,7 @@
 // Start-up code without tables: glibc's loader, and all of musl's. Its calls lie this near the
 // entry.
 #define ENTRY_CODE_BYTES 64
+#define LANDING_PAD_BYTES 4
 #define MAX_PROLOGUE_BYTES 256
 #define MAX_NAMELESS_FUNCTION_BYTES (16 * KIB)
 
@@ -101,6 +102,13 @@ static bool is_near_entry(const struct query *query) {
            (symbol == query->symbol && symbol->start <= image->entry);
 }
 
+static bool starts_a_stack(const struct query *query) {
+    const struct arch *arch = query->image->arch;
+    uint64_t next = query->offset + 1;
+    return has_code(query, &arch->thread_call, next - arch->thread_call.size, 0) ||
+           has_code(query, &arch->context_return, next + LANDING_PAD_BYTES, LANDING_PAD_BYTES);
+}
+
 static int find_without_tables(const struct query *query, struct rule *rule) {
     const struct image *image = query->image;
     const struct arch *arch = image->arch;
@@ -120,9 +128,7 @@ static int find_without_tables(const struct query *query, struct rule *rule) {
     int r = find_in_code(query, rule);
     if (r != -ENOENT)
         return r;
-    if (is_start_up ||
-        (query->is_call &&
-         has_code(query, &arch->thread_call, query->offset + 1 - arch->thread_call.size, 0))) {
+    if (is_start_up || (query->is_call && starts_a_stack(query))) {
         *rule = (struct rule){.flags = RULE_ROOT};
         return 0;
     }

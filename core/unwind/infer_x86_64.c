@@ -233,9 +233,8 @@ int infer_x86_64_rule(const struct infer_code *code, uint64_t offset, bool after
     CLEANUP(search_release) struct search search;
     search_init(&search, code, 0);
     struct path first = x86_path_begin(offset);
-    first.after_call = after_call;
     if (after_call)
-        first.sp_at_call = first.registers[RSP];
+        x86_path_pass_call(&first);
     return follow_all(&search, first, rule) ? 0 : -ENOENT;
 }
 

@@ -82,6 +82,14 @@ static int step_through_sigcontext(struct walk *walk) {
     return 0;
 }
 
+// A table that finds its frame by a scratch register, as OpenSSL's assembly does, vouches that the
+// callee leaves it alone.
+static uint64_t kept_registers(const struct arch *arch, const struct rule *rule) {
+    if (rule->flags & RULE_GUESS)
+        return 0;
+    return rule->flags & (RULE_SIGNAL | RULE_INFERRED) ? arch->callee_saved : ~ARCH_BIT(rule->ra);
+}
+
 static int step_by_rule(struct walk *walk, const struct rule *rule) {
     const struct arch *arch = walk->arch;
     struct registers *registers = &walk->registers;
@@ -94,9 +102,7 @@ static int step_by_rule(struct walk *walk, const struct rule *rule) {
         (cfa < walk->floor || (cfa == walk->floor && walk->is_call)))
         return -EINVAL;
 
-    uint64_t known = registers->known & arch->callee_saved, recovered = 0;
-    if (rule->flags & RULE_GUESS)
-        known = 0;
+    uint64_t known = registers->known & kept_registers(arch, rule), recovered = 0;
     if (!walk->is_call)
         known |= registers->known & ARCH_BIT(rule->ra);
     for (size_t i = 0; i < rule->step_count; i++) {

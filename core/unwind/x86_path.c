@@ -79,6 +79,15 @@ static bool is_callee_saved(struct value value) {
            (arch_x86_64.callee_saved & ARCH_BIT(value.base));
 }
 
+void x86_path_pass_call(struct path *path) {
+    if (path->sp_at_call.kind == UNKNOWN)
+        path->sp_at_call = path->registers[RSP];
+    for (int number = 0; number < GENERAL_REGISTERS; number++)
+        if (number != RSP && !(arch_x86_64.callee_saved & ARCH_BIT(number)))
+            path->registers[number] = (struct value){0};
+    path->after_call = true;
+}
+
 bool x86_path_execute(struct path *path, const ZydisDecodedInstruction *instruction,
                       const ZydisDecodedOperand *operands) {
     const ZydisDecodedOperand *target = &operands[0], *source = &operands[1];
@@ -93,12 +102,8 @@ bool x86_path_execute(struct path *path, const ZydisDecodedInstruction *instruct
         path->registers[RBP] = pop(path);
         return true;
     case ZYDIS_MNEMONIC_CALL:
-        if (path->sp_at_call.kind == UNKNOWN)
-            path->sp_at_call = path->registers[RSP];
-        for (int number = 0; number < GENERAL_REGISTERS; number++)
-            if (number != RSP && !(arch_x86_64.callee_saved & ARCH_BIT(number)))
-                path->registers[number] = (struct value){0};
-        return path->after_call = true;
+        x86_path_pass_call(path);
+        return true;
     case ZYDIS_MNEMONIC_POP:
         result = pop(path);
         break;

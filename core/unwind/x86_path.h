@@ -40,6 +40,7 @@ static inline bool is_same(struct value a, struct value b) {
 }
 
 struct path x86_path_begin(uint64_t offset);
+void x86_path_pass_call(struct path *path);
 // For all but jumps and returns. False if the path can't be followed further.
 bool x86_path_execute(struct path *path, const ZydisDecodedInstruction *instruction,
                       const ZydisDecodedOperand *operands);

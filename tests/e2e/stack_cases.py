@@ -91,6 +91,8 @@ frames("noreturn", "noreturn", ROOTED + "main;ends_in_call;never_returns;leaf",
 frames("noreturn-bare", "noreturn", ROOTED + "main;ends_in_call;never_returns;leaf", *NO_TABLES)
 frames("thread-musl", "thread", MUSL_ROOTED + "in_thread;leaf", compiler="musl-gcc")
 frames("thread-static", "thread", MUSL_ROOTED + "in_thread;leaf", "-static", compiler="musl-gcc")
+frames("scratch", "scratch", ROOTED + "main;call_assembly;by_scratch;count_down")
+frames("coroutine", "coroutine", r"coroutine;\[unknown\];coroutine;leaf")
 frames("deep", "deep", ROOTED + "main;(recurse;){700}leaf")
 frames("huge-fp", "huge", "main;(recurse_to_huge;){4}huge_frame;(recurse;){3}leaf",
        *FRAME_POINTERS)

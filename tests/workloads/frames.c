@@ -5,6 +5,7 @@
 #include <pthread.h>
 #include <signal.h>
 #include <string.h>
+#include <ucontext.h>
 #include <unistd.h>
 
 #define KEEP(pointer) __asm__ volatile("" : : "r"(pointer) : "memory")
@@ -102,6 +103,40 @@ FRAME static void run_thread(void *(*function)(void *), char *comm) {
             "thread");
 }
 
+#ifdef __GLIBC__
+FRAME static void coroutine(void) {
+    leaf();
+}
+
+FRAME static void run_coroutine(void) {
+    static char stack[1 << 16];
+    ucontext_t ours, theirs;
+    require(getcontext(&theirs) == 0, "getcontext");
+    theirs.uc_stack = (stack_t){.ss_sp = stack, .ss_size = sizeof stack};
+    theirs.uc_link = &ours;
+    makecontext(&theirs, coroutine, 0);
+    require(swapcontext(&ours, &theirs) == 0, "swapcontext");
+}
+#endif
+
+#ifdef __x86_64__
+// As in OpenSSL's AES-GCM, the frame is found by %rax, which the callee is known to leave alone.
+void by_scratch(void);
+__asm__(
+    ".text; .type by_scratch,@function; by_scratch: .cfi_startproc\n"
+    "mov %rsp,%rax; .cfi_def_cfa_register %rax\n"
+    "sub $256,%rsp; and $-128,%rsp; call count_down; mov %rax,%rsp; .cfi_def_cfa_register %rsp\n"
+    "ret; .cfi_endproc; .size by_scratch,.-by_scratch\n"
+    ".type count_down,@function; count_down: .cfi_startproc\n"
+    "mov $1000000,%ecx; 1: dec %ecx; jnz 1b\n"
+    "ret; .cfi_endproc; .size count_down,.-count_down");
+
+FRAME static void call_assembly(void) {
+    for (long long end = thread_time_us() + SPIN_MS * 1000; thread_time_us() < end;)
+        by_scratch();
+}
+#endif
+
 FRAME static void read_clock(void) {
     struct timespec now;
     for (long long end = thread_time_us() + SPIN_MS * 1000; thread_time_us() < end;)
@@ -161,6 +196,14 @@ int main(int argc, char **argv) {
         KEEP(alloca((size_t)argc << 16));
         leaf();
     }
+#ifdef __GLIBC__
+    if (IS("coroutine"))
+        run_coroutine();
+#endif
+#ifdef __x86_64__
+    if (IS("scratch"))
+        call_assembly();
+#endif
     if (IS("vdso"))
         read_clock();
     if (IS("stubs"))
