@@ -108,6 +108,8 @@ def test_it_outlives_a_host_that_runs_out_of_memory(guest):
 
 
 def test_it_records_and_answers_under_a_thousand_busy_threads(guest):
+    # Stopping empties the history of what earlier tests lost.
+    guest.run("systemctl stop profd.service; systemctl start profd.service")
     pid = guest.status()["pid"]
     service.spin(guest, "crowd", "TasksMax=infinity", threads=1000)
     guest.wait_until("[ $(cut -d ' ' -f 4 /proc/loadavg | cut -d / -f 1) -ge 900 ]", seconds=120)
@@ -115,13 +117,13 @@ def test_it_records_and_answers_under_a_thousand_busy_threads(guest):
     started = time.monotonic()
     guest.run("profctl snapshot -o /run/crowd.profsnap")
     print(f"snapshot under load: {time.monotonic() - started:.1f} s")
-    # An emulated disk can take longer than profd keeps a caller waiting. The file still arrives.
-    print("to the folder:", guest.run("profctl snapshot", status=None))
-    guest.run("systemctl stop test-crowd")
-    guest.wait_until("profview verify /var/lib/profd/*.profsnap")
+    guest.run("profctl snapshot")
+    guest.run("systemctl stop test-crowd; profview verify /var/lib/profd/*.profsnap")
     snapshot = guest.fetch("/run/crowd.profsnap")
     profview("verify", snapshot)
     snapshot.assert_chain("crowd", "(start_thread|main);spin_outer;spin_leaf", share=0.5, least=500)
     assert len({sample["tid"] for sample in snapshot.samples("crowd")}) > 200
-    assert snapshot.info()["lost_samples"] < snapshot.info()["samples"] / 4
+    info = snapshot.info()
+    print(f"lost under load: {info['lost_samples']} of {info['samples']}")
+    assert info["lost_samples"] < info["samples"] / 20
     assert guest.status()["pid"] == pid
