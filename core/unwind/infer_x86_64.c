@@ -89,20 +89,27 @@ static struct step find_saved(const struct path *path, int number) {
 }
 
 // The stack is aligned at each call, and one word off where a function starts. So a path that began
-// in the middle of a function, or in the one before, gives itself away.
-static bool rule_at_goal(const struct path *path, struct rule *result) {
+// in the middle of a function, or in the one before, gives itself away. JIT runtimes' own code
+// ignores alignment, so a start that no symbol vouches for must also act as a prologue does.
+static bool rule_at_goal(const struct path *path, bool has_symbol, struct rule *result) {
     if (!path->after_call || !is_frame_of_a_caller(path->sp_at_call) ||
         !is_frame_of_a_caller(path->registers[RSP]))
         return false;
-    *result = rule_fixed_frame(&arch_x86_64, (int32_t)-path->registers[RSP].offset);
-    result->flags = RULE_INFERRED;
+    struct rule rule = rule_fixed_frame(&arch_x86_64, (int32_t)-path->registers[RSP].offset);
+    bool has_saved = false;
+    rule.flags = RULE_INFERRED;
     for (int number = 0; number < GENERAL_REGISTERS; number++) {
+        if (!(arch_x86_64.callee_saved & ARCH_BIT(number)))
+            continue;
         struct step step = find_saved(path, number);
-        if ((arch_x86_64.callee_saved & ARCH_BIT(number)) &&
-            (step.kind == STEP_AT_CFA ||
-             !is_same(path->registers[number], (struct value){SUM, number, 0})))
-            result->steps[result->step_count++] = step;
+        has_saved |= step.kind == STEP_AT_CFA;
+        if (step.kind == STEP_AT_CFA ||
+            !is_same(path->registers[number], (struct value){SUM, number, 0}))
+            rule.steps[rule.step_count++] = step;
     }
+    if (!has_symbol && (!has_saved || path->uses_callee_saved))
+        return false;
+    *result = rule;
     return true;
 }
 
@@ -187,7 +194,7 @@ static bool follow(struct search *search, struct path path, struct rule *rule) {
             if (path.offset == search->goal) {
                 table_clear(&search->branches);
                 search->calls_passed = search->past_calls.count;
-                return rule_at_goal(&path, rule);
+                return rule_at_goal(&path, search->code->function_start != 0, rule);
             }
             if (!path.after_call)
                 continue;

@@ -79,6 +79,28 @@ static bool is_callee_saved(struct value value) {
            (arch_x86_64.callee_saved & ARCH_BIT(value.base));
 }
 
+static bool holds_callers_value(const struct path *path, ZydisRegister reg) {
+    int number = dwarf_number(ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, reg));
+    return number >= 0 && is_callee_saved(path->registers[number]);
+}
+
+static void note_uses(struct path *path, const ZydisDecodedInstruction *instruction,
+                      const ZydisDecodedOperand *operands) {
+    bool is_saving = instruction->mnemonic == ZYDIS_MNEMONIC_PUSH ||
+                     (instruction->mnemonic == ZYDIS_MNEMONIC_MOV &&
+                      operands->type == ZYDIS_OPERAND_TYPE_MEMORY);
+    for (size_t i = 0; i < instruction->operand_count_visible; i++) {
+        const ZydisDecodedOperand *operand = &operands[i];
+        if (operand->type == ZYDIS_OPERAND_TYPE_MEMORY)
+            path->uses_callee_saved |= holds_callers_value(path, operand->mem.base) ||
+                                       holds_callers_value(path, operand->mem.index);
+        // In `xor %ebx,%ebx` and the like, the old value plays no part.
+        else if (operand->type == ZYDIS_OPERAND_TYPE_REGISTER && !is_saving && i > 0 &&
+                 operand->reg.value != operands->reg.value)
+            path->uses_callee_saved |= holds_callers_value(path, operand->reg.value);
+    }
+}
+
 void x86_path_pass_call(struct path *path) {
     if (path->sp_at_call.kind == UNKNOWN)
         path->sp_at_call = path->registers[RSP];
@@ -92,6 +114,7 @@ bool x86_path_execute(struct path *path, const ZydisDecodedInstruction *instruct
                       const ZydisDecodedOperand *operands) {
     const ZydisDecodedOperand *target = &operands[0], *source = &operands[1];
     struct value result = {0};
+    note_uses(path, instruction, operands);
     switch (instruction->mnemonic) {
     case ZYDIS_MNEMONIC_PUSH:
         result = read_operand(path, target);

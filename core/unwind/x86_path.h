@@ -28,6 +28,7 @@ struct value {
 struct path {
     uint64_t offset;
     bool after_call;
+    bool uses_callee_saved;  // For more than saving it, which no function does with its caller's.
     struct value sp_at_call; // At the first call.
     struct value registers[GENERAL_REGISTERS];
     struct value stored_at[MAX_STORES];

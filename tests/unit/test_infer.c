@@ -52,8 +52,8 @@ static int frame_bytes_at_end(const char *bytes, size_t size) {
 }
 
 TEST(a_function_that_never_returns_is_followed_from_its_start) {
-    // ret; then sub $24,%rsp; call *%rax
-    assert_int_equal(FRAME_BYTES_AT_END("\xc3\x48\x83\xec\x18\xff\xd0"), 32);
+    // ret; then push %rbx; sub $16,%rsp; call *%rax
+    assert_int_equal(FRAME_BYTES_AT_END("\xc3\x53\x48\x83\xec\x10\xff\xd0"), 32);
     // push %rbx; je 1f; pop %rbx; ret; 1: call *%rax. No function starts after that ret.
     assert_int_equal(FRAME_BYTES_AT_END("\x53\x74\x02\x5b\xc3\xff\xd0"), 16);
     // 1: ret; then push %rbx; call 1b; call *%rax
@@ -66,6 +66,15 @@ TEST(a_function_that_never_returns_is_followed_from_its_start) {
     assert_int_equal(FRAME_BYTES_AT_END("\x53\x89\xc0"), -1);
 }
 
+TEST(an_argument_that_an_interpreter_pushes_is_no_prologue) {
+    // push %r11; call *%rax
+    assert_int_equal(FRAME_BYTES_AT_END("\x41\x53\xff\xd0"), -1);
+    // or %r14,%rax; push %rbx; call *%rax
+    assert_int_equal(FRAME_BYTES_AT_END("\x4c\x09\xf0\x53\xff\xd0"), -1);
+    // push %rbx; xor %ebx,%ebx; call *%rax is one.
+    assert_int_equal(FRAME_BYTES_AT_END("\x53\x31\xdb\xff\xd0"), 16);
+}
+
 TEST(the_way_through_the_fewest_calls_is_believed) {
     // je 1f; pop %rbx; ret; 1: call *%rax; and then the end of a function with a larger frame.
     assert_int_equal(FRAME_BYTES("\x74\x02\x5b\xc3\xff\xd0\x48\x83\xc4\x18\xc3", true), 16);
@@ -76,6 +85,7 @@ int main(void) {
         cmocka_unit_test(a_rule_is_inferred_only_from_a_way_back_that_is_certain),
         cmocka_unit_test(a_return_is_found_behind_hundreds_of_branches),
         cmocka_unit_test(a_function_that_never_returns_is_followed_from_its_start),
+        cmocka_unit_test(an_argument_that_an_interpreter_pushes_is_no_prologue),
         cmocka_unit_test(the_way_through_the_fewest_calls_is_believed),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
