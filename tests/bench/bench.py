@@ -78,9 +78,12 @@ def cost() -> None:
             with profd("Frequency=999") as daemon:
                 time.sleep(WARM_UP_SECONDS)
                 seconds, samples = daemon.cpu_seconds(), daemon.status()["samples"]
+                resolving = daemon.resolver_seconds()
                 time.sleep(10)
-                each = (daemon.cpu_seconds() - seconds) / (daemon.status()["samples"] - samples)
-                show(f"{name}, 999 Hz, ring to history", f"{each * 1e6:.1f} us a sample")
+                scale = 1e6 / (daemon.status()["samples"] - samples)
+                show(f"{name}, 999 Hz, ring to history",
+                     f"{(daemon.cpu_seconds() - seconds) * scale:.1f} us a sample, of which "
+                     f"{(daemon.resolver_seconds() - resolving) * scale:.1f} to unwind and name")
 
 
 def pauses() -> None:

@@ -69,6 +69,11 @@ def sum_of(pattern: str, text: str) -> int:
     return sum(map(int, re.findall(pattern, text, re.MULTILINE)))
 
 
+def process_seconds(pid: int) -> float:
+    # The id of a process's CPU clock, as clock_getcpuclockid makes it.
+    return time.clock_gettime(~pid << 3 | 2)
+
+
 def process_bytes(pid: int) -> int:
     """Anonymous and shared memory, rings and BPF maps."""
     process = Path(f"/proc/{pid}")
@@ -109,8 +114,10 @@ class Profd:
         return pids
 
     def cpu_seconds(self) -> float:
-        # The id of a process's CPU clock, as clock_getcpuclockid makes it.
-        return sum(time.clock_gettime(~pid << 3 | 2) for pid in self.pids())
+        return sum(map(process_seconds, self.pids()))
+
+    def resolver_seconds(self) -> float:
+        return sum(map(process_seconds, self.pids()[1:]))
 
     def machine_share(self, seconds: float) -> float:
         before = self.cpu_seconds()
