@@ -20,9 +20,8 @@ const struct arch arch_x86_64 = {
     // push %rbp; mov %rsp,%rbp. The move alone may be taking the address of a buffer.
     .set_fp = {{4, {0x55, 0x48, 0x89, 0xe5}}, {4, {0x55, 0x48, 0x8b, 0xec}}},
     .thread_call = {6, {0x31, 0xed, 0x5f, 0x41, 0xff, 0xd1}}, // xor %ebp,%ebp; pop %rdi; call *%r9
-    .context_return = {7,
-                       {0x48, 0x89, 0xdc, 0x48, 0x8b, 0x3c,
-                        0x24}}, // mov %rbx,%rsp; mov (%rsp),%rdi
+    // mov %rbx,%rsp; mov (%rsp),%rdi
+    .context_return = {7, {0x48, 0x89, 0xdc, 0x48, 0x8b, 0x3c, 0x24}},
     .sigreturn = {9, {0x48, 0xc7, 0xc0, 0x0f, 0, 0, 0, 0x0f, 0x05}}, // mov $15,%rax; syscall
     .sigcontext_offset = 40,
     .sigcontext = {17, {8, 9, 10, 11, 12, 13, 14, 15, 5, 4, 6, 3, 1, 0, 2, 7, ARCH_PC}},
