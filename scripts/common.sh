@@ -4,6 +4,8 @@ set -euo pipefail
 
 # Debian's interpreter is the one that sees Debian's modules.
 export PYTHON=/usr/bin/python3
+# What runs under sudo keeps this PATH, and a user's lacks the system's tools.
+export PATH=$PATH:/usr/sbin:/sbin
 
 as_root() {
     if ((EUID == 0)); then
