@@ -42,7 +42,7 @@ SHELLS = {
     "bash": (["bash", "--norc", "-i"], ". /usr/share/bash-completion/bash_completion; "
              f"for f in {ROOT}/completions/bash/*; do . $f; done"),
     "zsh": (["zsh", "-f", "-i"],
-            f"bindkey -e; fpath+={ROOT}/completions/zsh; autoload compinit; compinit -uD"),
+            f"bindkey -e; fpath+={ROOT}/completions/zsh; autoload compinit; compinit -u -D"),
 }
 
 
