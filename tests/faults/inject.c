@@ -3,6 +3,7 @@
 #include "core/base/base.h"
 
 #include <fcntl.h>
+#include <grp.h>
 #include <stdatomic.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -30,6 +31,8 @@ __attribute__((constructor)) static void map_plan(void) {
     void *page = mmap(NULL, sizeof *plan, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     if (page == MAP_FAILED)
         abort();
+    // glibc 2.36 crashes or exits if memory runs out while it loads its name services.
+    (void)getgrnam("no-such-group");
     plan = page;
 }
 
