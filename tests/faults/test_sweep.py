@@ -110,6 +110,8 @@ def test_starting(faulty, tmp_path, fault, lasting):
             if process.poll() is None:
                 saved = run(PROFCTL, "--socket", control.name, "snapshot", cwd=tmp_path)
                 profview("verify", saved.stdout.strip(), cwd=tmp_path)
+                # Each one left would add allocations to the next start, without end.
+                (tmp_path / saved.stdout.strip()).unlink()
                 process.terminate()
                 assert process.wait(30) == 0, (number, log_path.read_text())
             else:
