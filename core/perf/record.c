@@ -87,12 +87,24 @@ static void parse_mmap(struct cursor *cursor, struct record_other *record) {
     record->name = cursor_string(cursor);
 }
 
+// The kernel adds each listener's trailer to the size that it gives the next. So with several, the
+// record is too long, and ends in stale bytes: our trailer follows the name.
+static size_t measure_ksymbol(const void *body, size_t size) {
+    const size_t name_offset = 16;
+    if (size < name_offset)
+        return size;
+    size_t name_bytes = strnlen((const char *)body + name_offset, size - name_offset) + 1;
+    return MIN(size, name_offset + roundup(name_bytes, sizeof(uint64_t)));
+}
+
 int record_parse_other(struct perf_event_header header, const void *body,
                        struct record_other *result) {
     const size_t trailer_bytes = 16;
     if (header.size < sizeof header + trailer_bytes)
         return -EBADMSG;
     size_t size = header.size - sizeof header - trailer_bytes;
+    if (header.type == PERF_RECORD_KSYMBOL)
+        size = measure_ksymbol(body, size);
     struct cursor cursor = cursor_over(body, size);
     struct cursor trailer = cursor_over((const uint8_t *)body + size, trailer_bytes);
     struct record_other record = {.name = ""};

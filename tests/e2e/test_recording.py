@@ -179,7 +179,11 @@ def test_a_file_system_can_be_unmounted_soon_after_its_last_process(profd, chain
 
 
 def test_a_bpf_program_that_came_and_went_is_named(profd, tmp_path):
-    daemon = profd("Frequency=999")
-    daemon.snapshot()
+    # The kernel's announcement to each listener but the first is too long.
+    daemons = [profd("Frequency=999"), profd("Frequency=999")]
+    for daemon in daemons:
+        daemon.snapshot()
     run(compile_workload("stress.c", tmp_path / "stress"), "bpf", "200000", "0")
-    daemon.snapshot().assert_chain("bpf", r"main;run_bpf;.*;bpf_prog_\w+_multiply_\[k\]", share=0.8)
+    for daemon in daemons:
+        daemon.snapshot().assert_chain("bpf", r"main;run_bpf;.*;bpf_prog_\w+_multiply_\[k\]",
+                                       share=0.8)

@@ -1,4 +1,5 @@
 // A model of the kernel's backward writer, against the real reader.
+#include "core/perf/record.h"
 #include "core/perf/ring.h"
 #include "tests/unit/test.h"
 
@@ -188,12 +189,29 @@ TEST(a_drain_needs_a_running_ring_and_leaves_one_even_after_an_error) {
     assert_int_equal(model->ring.state, RING_RUNNING);
 }
 
+TEST(a_kernel_symbol_keeps_its_time_when_other_listeners_lengthen_its_record) {
+    const struct {
+        uint64_t address, length_and_flags;
+        char name[16];
+        uint64_t ids, time_ns, stale[4];
+    } body = {0x1000, 64, "bpf_prog_name", 7, 1234, {1, 2, 3, 4}};
+    for (size_t stale_bytes = 0; stale_bytes <= sizeof body.stale; stale_bytes += 16) {
+        struct perf_event_header header = {PERF_RECORD_KSYMBOL};
+        struct record_other record;
+        header.size = (uint16_t)(sizeof header + sizeof body - sizeof body.stale + stale_bytes);
+        assert_int_equal(record_parse_other(header, &body, &record), 0);
+        assert_string_equal(record.name, "bpf_prog_name");
+        assert_int_equal(record.time_ns, 1234);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_reader_that_keeps_up_gets_every_record_across_wraps),
         cmocka_unit_test(no_record_is_damaged_or_repeated_whatever_the_writer_does),
         cmocka_unit_test(nor_with_a_writer_on_another_thread),
         cmocka_unit_test(a_zeroed_header_is_a_loss_unless_the_record_can_be_measured),
+        cmocka_unit_test(a_kernel_symbol_keeps_its_time_when_other_listeners_lengthen_its_record),
         cmocka_unit_test(only_the_next_state_can_be_entered),
         cmocka_unit_test(a_drain_needs_a_running_ring_and_leaves_one_even_after_an_error),
     };
