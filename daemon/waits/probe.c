@@ -7,6 +7,7 @@
 #include <bpf/bpf.h>
 #include <bpf/btf.h>
 #include <bpf/libbpf.h>
+#include <sys/epoll.h>
 #include <sys/mman.h>
 #include <sys/utsname.h>
 
@@ -40,10 +41,16 @@ struct probe {
     struct bpf_link *hook_link;
     struct bpf_link *switch_link;
     struct bpf_link *queries[2];
-    struct ring_buffer *storms;
+    struct bpf_link *new_task_link;
+    struct bpf_link *stamp_link;
+    int alarms_fd; // An epoll of every CPU's alarm.
+    bool is_real_time;
     struct probe_state *state;
     int cpu_limit;
-    struct ring doorbells[];
+    struct {
+        struct ring doorbell;
+        struct ring alarm;
+    } cpus[];
 };
 
 DEFINE_CLEANUP(struct probe, probe_free)
@@ -57,12 +64,16 @@ void probe_free(struct probe *probe) {
     bpf_link__destroy(probe->hook_link);
     for (size_t i = 0; i < ARRAY_SIZE(probe->queries); i++)
         bpf_link__destroy(probe->queries[i]);
-    ring_buffer__free(probe->storms);
+    bpf_link__destroy(probe->new_task_link);
+    bpf_link__destroy(probe->stamp_link);
+    closep(&probe->alarms_fd);
     if (probe->state)
         munmap(probe->state, sizeof *probe->state);
     bpf_object__close(probe->object);
-    for (int cpu = 0; cpu < probe->cpu_limit; cpu++)
-        ring_release(&probe->doorbells[cpu]);
+    for (int cpu = 0; cpu < probe->cpu_limit; cpu++) {
+        ring_release(&probe->cpus[cpu].doorbell);
+        ring_release(&probe->cpus[cpu].alarm);
+    }
     free(probe);
 }
 
@@ -75,11 +86,9 @@ static struct bpf_map *map(const struct probe *probe, const char *name) {
 }
 
 // On a real-time kernel the doorbell is answered by a thread, much later.
-static const struct hook *choose_hook(const struct btf *types) {
+static const struct hook *choose_hook(const struct btf *types, bool is_real_time) {
     const char *forced = getenv("PROFD_WAITS_HOOK");
-    struct utsname names;
-    uname(&names);
-    const struct hook *hook = strstr(names.version, "PREEMPT_RT") ? hooks + 1 : hooks;
+    const struct hook *hook = is_real_time ? hooks + 1 : hooks;
     while (hook->tracepoint &&
            ((forced && !streq(forced, hook->program)) ||
             btf__find_by_name_kind(types, hook->tracepoint, BTF_KIND_TYPEDEF) < 0))
@@ -116,7 +125,10 @@ static int study_kernel(struct probe *probe, struct probe_settings *settings, st
     if (!types)
         return error_set(error, last_error(),
                          "can't read " KERNEL_TYPES ": %m. The kernel needs CONFIG_DEBUG_INFO_BTF");
-    probe->hook = choose_hook(types);
+    struct utsname names;
+    uname(&names);
+    probe->is_real_time = strstr(names.version, "PREEMPT_RT");
+    probe->hook = choose_hook(types, probe->is_real_time);
     settings->has_doorbell = probe->hook == hooks;
     settings->preempt_count_offset = find_preempt_count(types);
     return 0;
@@ -132,13 +144,14 @@ static int load(struct probe *probe, const struct probe_settings *settings) {
         bpf_program__set_autoload(program(probe, hook->program), hook == probe->hook);
     uint32_t cpus = (uint32_t)probe->cpu_limit;
     bpf_map__set_max_entries(map(probe, "habits"), MAX(MIN_HABITS, HABITS_PER_CPU * cpus));
-    bpf_map__set_max_entries(map(probe, "storms"), (uint32_t)getpagesize());
+    // There any allocation can sleep, which a tracepoint must not. So only the iterator allocates,
+    // and as a program that may sleep it does so outside the storage's lock.
+    if (probe->is_real_time) {
+        bpf_program__set_autoload(program(probe, "on_new_task"), false);
+        bpf_program__set_flags(program(probe, "stamp_sleepers"), BPF_F_SLEEPABLE);
+    }
     return bpf_map__set_initial_value(map(probe, ".rodata.settings"), settings, sizeof *settings)
                ?: bpf_object__load(probe->object);
-}
-
-static int ignore_storm_record(void *context UNUSED, void *data UNUSED, size_t size UNUSED) {
-    return 0;
 }
 
 static int map_state(struct probe *probe) {
@@ -147,9 +160,8 @@ static int map_state(struct probe *probe) {
     if (state == MAP_FAILED)
         return last_error();
     probe->state = state;
-    probe->storms =
-        ring_buffer__new(bpf_map__fd(map(probe, "storms")), ignore_storm_record, NULL, NULL);
-    return probe->storms ? 0 : last_error();
+    probe->alarms_fd = epoll_create1(EPOLL_CLOEXEC);
+    return probe->alarms_fd < 0 ? last_error() : 0;
 }
 
 static int attach(const struct probe *probe, const char *name, struct bpf_link **link) {
@@ -187,6 +199,9 @@ static int start(struct probe *probe) {
     int r = map_state(probe) ?: run_once(probe, "prepare");
     r = r ?: attach(probe, "list_blocked", &probe->queries[PROBE_LIST_BLOCKED]);
     r = r ?: attach(probe, "describe_marked", &probe->queries[PROBE_DESCRIBE_MARKED]);
+    r = r ?: attach(probe, "stamp_sleepers", &probe->stamp_link);
+    if (r == 0 && !probe->is_real_time)
+        r = attach(probe, "on_new_task", &probe->new_task_link);
     r = r ?: attach_hook(probe);
     r = r ?: attach(probe, "on_switch", &probe->switch_link);
     return r ?: run_once(probe, "stamp_sleepers");
@@ -209,11 +224,14 @@ static int explain(int code, struct error *error) {
 
 int probe_new(uint64_t threshold_ns, int cpu_limit, struct probe **result, struct error *error) {
     CLEANUP(probe_freep)
-    struct probe *probe = calloc(1, sizeof *probe + (size_t)cpu_limit * sizeof(struct ring));
+    struct probe *probe = calloc(1, sizeof *probe + (size_t)cpu_limit * sizeof probe->cpus[0]);
     if (!probe)
         return error_set(error, -ENOMEM, "out of memory");
-    for (; probe->cpu_limit < cpu_limit; probe->cpu_limit++)
-        probe->doorbells[probe->cpu_limit] = RING_NONE;
+    probe->alarms_fd = -1;
+    for (; probe->cpu_limit < cpu_limit; probe->cpu_limit++) {
+        probe->cpus[probe->cpu_limit].doorbell = RING_NONE;
+        probe->cpus[probe->cpu_limit].alarm = RING_NONE;
+    }
     if (!getenv("PROFD_BPF_LOG"))
         libbpf_set_print(NULL);
     struct probe_settings settings = {
@@ -233,8 +251,7 @@ struct probe_state *probe_state(const struct probe *probe) {
 }
 
 // Nobody reads it. All that matters is that each record causes a wake-up.
-static int open_doorbell(struct probe *probe, int cpu) {
-    struct ring *ring = &probe->doorbells[cpu];
+static int open_bell(struct probe *probe, const char *map_name, int cpu, struct ring *ring) {
     ring_release(ring);
     int fd = perf_open((struct perf_event_attr){.size = sizeof(struct perf_event_attr),
                                                 .type = PERF_TYPE_SOFTWARE,
@@ -245,12 +262,20 @@ static int open_doorbell(struct probe *probe, int cpu) {
                                                 .wakeup_watermark = 1},
                        cpu);
     int r = fd < 0 ? fd : ring_map(ring, fd, (size_t)getpagesize(), true);
-    return r ?: bpf_map_update_elem(bpf_map__fd(map(probe, "doorbells")), &cpu, &ring->fd, BPF_ANY);
+    return r ?: bpf_map_update_elem(bpf_map__fd(map(probe, map_name)), &cpu, &ring->fd, BPF_ANY);
 }
 
 int probe_connect(struct probe *probe, int cpu, int ring_fd) {
     int r = bpf_map_update_elem(bpf_map__fd(map(probe, "rings")), &cpu, &ring_fd, BPF_ANY);
-    return r == 0 && probe->hook == hooks ? open_doorbell(probe, cpu) : r;
+    if (r == 0 && probe->hook == hooks)
+        r = open_bell(probe, "doorbells", cpu, &probe->cpus[cpu].doorbell);
+    struct ring *alarm = &probe->cpus[cpu].alarm;
+    if (r == 0)
+        r = open_bell(probe, "alarms", cpu, alarm);
+    struct epoll_event event = {.events = EPOLLIN | EPOLLET};
+    if (r == 0 && epoll_ctl(probe->alarms_fd, EPOLL_CTL_ADD, alarm->fd, &event) < 0)
+        r = last_error();
+    return r;
 }
 
 int probe_ask(const struct probe *probe, enum probe_query query, struct buffer *out) {
@@ -258,11 +283,17 @@ int probe_ask(const struct probe *probe, enum probe_query query, struct buffer *
 }
 
 int probe_storm_fd(const struct probe *probe) {
-    return bpf_map__fd(map(probe, "storms"));
+    return probe->alarms_fd;
 }
 
 bool probe_take_storm(struct probe *probe) {
-    return ring_buffer__consume(probe->storms) > 0;
+    return __atomic_exchange_n(&probe->state->has_storm, false, __ATOMIC_RELAXED);
+}
+
+void probe_adopt_threads(struct probe *probe) {
+    CLEANUP(buffer_release) struct buffer nothing = {0};
+    if (__atomic_exchange_n(&probe->state->has_new_threads, false, __ATOMIC_RELAXED))
+        (void)iterate(probe->stamp_link, &nothing);
 }
 
 int probe_name_wakers(const struct probe *probe) {

@@ -29,5 +29,7 @@ int probe_ask(const struct probe *probe, enum probe_query query, struct buffer *
 int probe_storm_fd(const struct probe *probe);
 // Whether that has happened since the last call.
 bool probe_take_storm(struct probe *probe);
+// Gives a record to each thread that got none at its birth.
+void probe_adopt_threads(struct probe *probe);
 // Wakers are named until the descriptor that this returns is closed.
 int probe_name_wakers(const struct probe *probe);

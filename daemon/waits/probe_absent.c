@@ -33,3 +33,5 @@ bool probe_take_storm(struct probe *probe UNUSED) {
 int probe_name_wakers(const struct probe *probe UNUSED) {
     return -ENOSYS;
 }
+
+void probe_adopt_threads(struct probe *probe UNUSED) {}

@@ -107,6 +107,7 @@ static void count_omitted(struct waits *waits, struct round *round, bool all) {
 void waits_tend(struct waits *waits, struct round *round, struct opener *opener, bool all) {
     if (!waits->probe)
         return;
+    probe_adopt_threads(waits->probe);
     tend_wakers(waits, round->horizon_ns, opener);
     count_omitted(waits, round, all);
 }

@@ -20,12 +20,10 @@ enum {
     MAP_PERF_EVENT_ARRAY = 4,
     MAP_PERCPU_ARRAY = 6,
     MAP_LRU_HASH = 9,
-    MAP_RINGBUF = 27,
     MAP_TASK_STORAGE = 29,
     MAP_NO_PREALLOC = 1,
     UPDATE_IF_ABSENT = 1,
     STORAGE_CREATE = 1,
-    RINGBUF_FORCE_WAKEUP = 2,
 };
 #define CURRENT_CPU 0xffffffffULL
 #define RING_IS_PAUSED (-28) // ENOSPC. The ring counts that loss itself.

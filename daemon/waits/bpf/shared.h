@@ -59,6 +59,9 @@ enum probe_omission {
 // Mapped by the daemon.
 struct probe_state {
     uint64_t omitted[OMITTED_CAUSES];
+    // The programs set these two, and the daemon clears them.
+    uint32_t has_storm;
+    uint32_t has_new_threads; // Some thread has no record, so its waits go unseen.
     // The daemon marks the threads to describe, and on_switch flags each when it next runs.
     uint8_t marks[PROBE_MARKS];
 };

@@ -5,6 +5,10 @@
 // on_switch runs that often. It can't read the stack of the task that it is switching to. So it
 // rings a doorbell, a perf event whose wake-up is an interrupt to this same CPU, which arrives as
 // soon as that task enables interrupts, still inside the scheduler.
+//
+// The scheduler calls its hooks with its own locks held. An allocation there can wake kswapd, which
+// takes the same locks, and the machine is dead. So only `add_thread` allocates, and no scheduler
+// hook calls it.
 #include "habits.h"
 
 // Only the kernel calls the programs.
@@ -46,7 +50,7 @@ struct {
     __uint(type, MAP_PERF_EVENT_ARRAY);
     __type(key, int);
     __type(value, int);
-} rings SEC(".maps"), doorbells SEC(".maps");
+} rings SEC(".maps"), doorbells SEC(".maps"), alarms SEC(".maps");
 
 struct {
     __uint(type, MAP_PERCPU_ARRAY);
@@ -54,10 +58,6 @@ struct {
     __type(key, int);
     __type(value, struct wakeups);
 } wakeups SEC(".maps");
-
-struct {
-    __uint(type, MAP_RINGBUF);
-} storms SEC(".maps");
 
 // The daemon's own, as `prepare` found them.
 uint64_t our_program, our_namespace, our_level;
@@ -162,7 +162,9 @@ int on_switch(uint64_t *arguments) {
     struct task_struct *previous = (void *)arguments[1], *next = (void *)arguments[2];
     uint64_t clock = run_queue_of(previous)->clock;
     struct thread *thread =
-        previous->pid == 0 ? NULL : bpf_task_storage_get(&threads, previous, NULL, STORAGE_CREATE);
+        previous->pid == 0 ? NULL : bpf_task_storage_get(&threads, previous, NULL, 0);
+    if (!thread && previous->pid != 0 && previous->exit_state == 0)
+        state.has_new_threads = true;
     if (thread) {
         thread->left_clock = clock;
         thread->run_delay_ns = previous->sched_info.run_delay;
@@ -173,6 +175,21 @@ int on_switch(uint64_t *arguments) {
     }
     if (clock - next->sched_info.last_arrival >= settings.threshold_ns && next->pid != 0)
         end_wait(arguments, next, clock);
+    return 0;
+}
+
+static __always_inline struct thread *add_thread(struct task_struct *task) {
+    if (!bpf_task_storage_get(&threads, task, NULL, STORAGE_CREATE))
+        return NULL;
+    // The first lookup takes the task's storage lock to fill a cache. Let that be here, since
+    // another program can hold that lock while it allocates.
+    return bpf_task_storage_get(&threads, task, NULL, 0);
+}
+
+// Runs in the parent, with no lock held. If memory is short, stamp_sleepers tries again.
+SEC("tp_btf/task_newtask")
+int on_new_task(uint64_t *arguments) {
+    add_thread((void *)arguments[0]);
     return 0;
 }
 
@@ -218,20 +235,23 @@ static __always_inline bool is_in_interrupt(const struct task_struct *task) {
 }
 
 // Asks the daemon to detach on_waking for a while.
-static __always_inline void watch_for_storm(void) {
+// A BPF ring buffer would do, but its lock can sleep on a real-time kernel.
+static __always_inline void watch_for_storm(void *context) {
     struct wakeups *seen = bpf_map_lookup_elem(&wakeups, &(int){0});
     if (!seen || ++seen->count % STORM_WAKEUPS != 0)
         return;
     uint64_t now_ns = bpf_ktime_get_ns();
-    if (now_ns - seen->since_ns < STORM_NS)
-        bpf_ringbuf_output(&storms, &now_ns, sizeof now_ns, RINGBUF_FORCE_WAKEUP);
+    if (now_ns - seen->since_ns < STORM_NS) {
+        state.has_storm = true;
+        bpf_perf_event_output(context, &alarms, CURRENT_CPU, &now_ns, sizeof now_ns);
+    }
     seen->since_ns = now_ns;
 }
 
 SEC("tp_btf/sched_waking")
 int on_waking(uint64_t *arguments) {
     struct task_struct *task = (void *)arguments[0], *waker = bpf_get_current_task_btf();
-    watch_for_storm();
+    watch_for_storm(arguments);
     // An idle CPU's own clock stands still.
     uint64_t clock = bpf_ktime_get_ns() - clock_offset_ns;
     if ((int64_t)(clock - task->sched_info.last_arrival) < (int64_t)(settings.threshold_ns / 2))
@@ -262,13 +282,12 @@ int prepare(struct bpf_iter__task *context __attribute__((unused))) {
     return 0;
 }
 
-// Stamps the tasks that have not run since the hooks were attached, from the scheduler's own books.
+// Stamps the tasks that on_switch has not, from the scheduler's own books.
 // They leave out time that was stolen since, so a wait can seem shorter, but never longer.
 SEC("iter/task")
 int stamp_sleepers(struct bpf_iter__task *context) {
     struct task_struct *task = context->task;
-    struct thread *thread =
-        task ? bpf_task_storage_get(&threads, task, NULL, STORAGE_CREATE) : NULL;
+    struct thread *thread = task ? add_thread(task) : NULL;
     if (!thread || is_on_cpu(task))
         return 0;
     const struct rq *queue = run_queue_of(task);
