@@ -2,7 +2,7 @@
 //
 // To port: copy a table, fill it in from the psABI and the kernel's asm/perf_regs.h and
 // asm/sigcontext.h, list it in arch.c and meson.build, and add a case to
-// tests/e2e/test_unwinder.py.
+// tests/e2e/stacks/test_unwinder.py.
 #pragma once
 
 #include <stdbool.h>

@@ -1,7 +1,7 @@
 // The main thread: signals, reloads, and the order of starting and stopping.
 #include "daemon/daemon.h"
 
-#include "daemon/log.h"
+#include "daemon/base/log.h"
 
 #include <signal.h>
 #include <sys/capability.h>

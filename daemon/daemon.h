@@ -2,12 +2,12 @@
 #pragma once
 
 #include "core/protocol/varlink.h"
-#include "daemon/checkpoints.h"
-#include "daemon/hooks.h"
-#include "daemon/manager.h"
+#include "daemon/base/timer.h"
 #include "daemon/rules/rules.h"
-#include "daemon/snapshots.h"
-#include "daemon/timer.h"
+#include "daemon/snapshots/checkpoints.h"
+#include "daemon/snapshots/hooks.h"
+#include "daemon/snapshots/snapshots.h"
+#include "daemon/systemd.h"
 
 struct daemon {
     const struct config_sources *sources;

@@ -1,10 +1,10 @@
 #include "core/base/io.h"
 #include "core/protocol/varlink.h"
+#include "daemon/base/log.h"
 #include "daemon/crash.h"
 #include "daemon/daemon.h"
-#include "daemon/log.h"
+#include "daemon/resolver/child/resolver.h"
 #include "daemon/resolver/protocol.h"
-#include "daemon/resolver/resolver.h"
 
 #include <getopt.h>
 #include <link.h>

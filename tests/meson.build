@@ -7,7 +7,7 @@ executable('synthesize',
   dependencies: base)
 
 # What -Dbpf=disabled makes, without a second build: this probe keeps the library's from being linked.
-executable('profd-without-bpf', files('../daemon/main.c', '../daemon/waits/probe_absent.c'),
+executable('profd-without-bpf', files('../daemon/main.c', '../daemon/sources/waits/probe_absent.c'),
   dependencies: daemon)
 
 subdir('fuzz')

@@ -1,6 +1,6 @@
 #include "daemon/recorder/recorder.h"
 
-#include "daemon/recorder/pipeline.h"
+#include "daemon/recorder/pipeline/pipeline.h"
 
 #include <fcntl.h>
 #include <sys/timerfd.h>

@@ -2,9 +2,9 @@
 // resolver.
 #pragma once
 
-#include "daemon/config.h"
-#include "daemon/recorder/capture.h"
-#include "daemon/waits/watch.h"
+#include "daemon/config/config.h"
+#include "daemon/recorder/pipeline/capture.h"
+#include "daemon/sources/waits/watch.h"
 
 struct recorder;
 

@@ -1,7 +1,7 @@
 #include "daemon/rules/config.h"
 
 #include "core/protocol/varlink.h"
-#include "daemon/config_types.h"
+#include "daemon/config/types.h"
 
 #include <ctype.h>
 #include <strings.h>

@@ -1,5 +1,5 @@
 // CPU=: of the host as a share of all its CPUs, and of a unit as a share of one.
-#include "daemon/mailbox.h"
+#include "daemon/base/mailbox.h"
 #include "daemon/rules/sensor.h"
 
 #include <fcntl.h>

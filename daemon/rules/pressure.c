@@ -1,7 +1,7 @@
 // Pressure=: the share of time in which tasks were stalled. A PSI trigger wakes the sensor, which
 // then measures once a second for as long as the share stays high. Where it may not set a trigger,
 // as in a cgroup of root's, it measures all the time.
-#include "daemon/mailbox.h"
+#include "daemon/base/mailbox.h"
 #include "daemon/rules/sensor.h"
 
 #include <fcntl.h>

@@ -1,8 +1,8 @@
 #include "daemon/rules/rules.h"
 
 #include "core/base/units.h"
+#include "daemon/base/log.h"
 #include "daemon/daemon.h"
-#include "daemon/log.h"
 #include "daemon/rules/sensor.h"
 
 #include <stdarg.h>

@@ -1,7 +1,7 @@
 // The rules that take snapshots by themselves.
 #pragma once
 
-#include "daemon/control.h"
+#include "daemon/control/control.h"
 #include "daemon/rules/config.h"
 
 struct daemon;

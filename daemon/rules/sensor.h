@@ -2,8 +2,8 @@
 #pragma once
 
 #include "core/base/text.h"
+#include "daemon/base/timer.h"
 #include "daemon/rules/gate.h"
-#include "daemon/timer.h"
 
 #define SENSOR_INTERVAL_NS NS_PER_SEC
 

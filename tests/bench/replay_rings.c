@@ -2,8 +2,8 @@
 // 99 Hz would be, the records are dealt onto that many rings in memory, and the daemon's own code
 // takes them from there to the history. The dealing is left out of the cost.
 #include "core/base/units.h"
-#include "daemon/recorder/pipeline.h"
-#include "daemon/resolver/resolver.h"
+#include "daemon/recorder/pipeline/pipeline.h"
+#include "daemon/resolver/child/resolver.h"
 
 #include <fcntl.h>
 #include <linux/perf_event.h>

@@ -1,6 +1,6 @@
 #include "core/process/procfs.h"
 #include "core/process/ranges.h"
-#include "daemon/resolver/sandbox.h"
+#include "daemon/resolver/child/sandbox.h"
 #include "tests/unit/test.h"
 
 #include <fcntl.h>

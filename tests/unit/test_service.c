@@ -2,8 +2,8 @@
 #include "core/base/io.h"
 #include "core/files/naming.h"
 #include "core/format/snapshot.h"
-#include "daemon/folder/checkpoint_private.h"
 #include "daemon/rules/gate.h"
+#include "daemon/snapshots/folder/checkpoint_private.h"
 #include "tests/unit/test.h"
 
 #include <fcntl.h>

@@ -105,7 +105,7 @@ def test_the_hook_has_none_of_the_services_advantages(guest):
 
 
 def test_the_upload_units_send_each_new_snapshot_and_retry(guest):
-    """The guest has no network, so cp stands in. tests/e2e/test_fleet.py runs rclone itself."""
+    """The guest has no network, so cp stands in. test_fleet.py runs rclone itself."""
     bucket = "/var/cache/profd-upload/bucket"
     guest.write("/usr/local/bin/rclone", """#!/bin/sh -e
         shift $(($# - 2))

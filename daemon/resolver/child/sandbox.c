@@ -1,0 +1,76 @@
+#include "daemon/resolver/child/sandbox.h"
+
+#include "core/base/base.h"
+
+#include <fcntl.h>
+#include <grp.h>
+#include <seccomp.h>
+#include <signal.h>
+#include <sys/capability.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+
+#define NOBODY 65534
+#define MAX_MEMORY_BYTES (1536 * MIB)
+
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#define SANITIZED true // Its shadow memory counts as data.
+#else
+#define SANITIZED false
+#endif
+
+static int drop_privileges(void) {
+    // These two need privilege, and only add depth where there is some to lose.
+    for (int capability = 0; prctl(PR_CAPBSET_DROP, capability) == 0;)
+        capability++;
+    if (geteuid() == 0 && setgroups(0, NULL) == 0 && setresgid(NOBODY, NOBODY, NOBODY) == 0)
+        (void)!setresuid(NOBODY, NOBODY, NOBODY);
+
+    cap_t none = cap_init();
+    int r = none && cap_set_proc(none) == 0 ? 0 : last_error();
+    cap_free(none);
+    // It sees every process's stack, so no other process of its user may look into it.
+    if (r == 0 && (prctl(PR_SET_DUMPABLE, 0) < 0 || prctl(PR_SET_PDEATHSIG, SIGKILL) < 0))
+        r = last_error();
+    return r;
+}
+
+static int filter_system_calls(void) {
+    static const int allowed[] = {
+        SCMP_SYS(brk),         SCMP_SYS(clock_gettime),
+        SCMP_SYS(close),       SCMP_SYS(exit),
+        SCMP_SYS(exit_group),  SCMP_SYS(futex),
+        SCMP_SYS(madvise),     SCMP_SYS(mremap),
+        SCMP_SYS(munmap),      SCMP_SYS(pread64),
+        SCMP_SYS(read),        SCMP_SYS(recvmsg),
+        SCMP_SYS(write),       SCMP_SYS(rt_sigreturn),
+        SCMP_SYS(sysinfo),     SCMP_SYS(restart_syscall),
+        SCMP_SYS(sigaltstack),
+    };
+    scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(EPERM));
+    if (!filter)
+        return -ENOMEM;
+    int r = 0;
+    for (size_t i = 0; i < ARRAY_SIZE(allowed) && r == 0; i++)
+        r = seccomp_rule_add(filter, SCMP_ACT_ALLOW, allowed[i], 0);
+    struct scmp_arg_cmp not_executable = SCMP_A2(SCMP_CMP_MASKED_EQ, PROT_EXEC, 0);
+    r = r ?: seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(mmap), 1, not_executable);
+    r = r ?: seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(mprotect), 1, not_executable);
+    r = r
+            ?: seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(fcntl), 1,
+                                SCMP_A1(SCMP_CMP_EQ, F_GETFD));
+    r = r ?: seccomp_load(filter);
+    seccomp_release(filter);
+    return r;
+}
+
+int sandbox_enter(void) {
+    // Under memory pressure the daemon is spared. Its resolver can be replaced.
+    CLEANUP(closep) int score = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
+    (void)!write(score, "0", 1);
+    closep(&score);
+    if (!SANITIZED)
+        setrlimit(RLIMIT_DATA, &(struct rlimit){MAX_MEMORY_BYTES, MAX_MEMORY_BYTES});
+    return drop_privileges() ?: filter_system_calls();
+}
