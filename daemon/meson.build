@@ -1,4 +1,12 @@
-subdir('sources/waits')
+daemon_sources = files('crash.c', 'daemon.c', 'systemd.c')
+subdir('base')
+subdir('config')
+subdir('control')
+subdir('recorder')
+subdir('resolver')
+subdir('rules')
+subdir('snapshots')
+subdir('sources')
 
 daemon_dependencies = [
   recording,
@@ -20,72 +28,7 @@ configure_file(output: 'interfaces.h', configuration: interfaces)
 install_data('control/io.profd.varlink', install_dir: get_option('datadir') / 'profd')
 
 daemon = declare_dependency(
-  link_with: static_library('daemon',
-    files(
-      'base/background.c',
-      'base/log.c',
-      'base/mailbox.c',
-      'base/opener.c',
-      'config/config.c',
-      'config/events.c',
-      'config/keys.c',
-      'config/table.c',
-      'config/types.c',
-      'control/control.c',
-      'control/methods.c',
-      'control/socket.c',
-      'control/status.c',
-      'crash.c',
-      'daemon.c',
-      'recorder/harvest/cpus.c',
-      'recorder/harvest/feed.c',
-      'recorder/harvest/feed_read.c',
-      'recorder/harvest/harvest.c',
-      'recorder/harvest/round.c',
-      'recorder/pipeline/batch.c',
-      'recorder/pipeline/broker.c',
-      'recorder/pipeline/capture.c',
-      'recorder/pipeline/chunk_writer.c',
-      'recorder/pipeline/pipeline.c',
-      'recorder/recorder.c',
-      'recorder/tracking/files.c',
-      'recorder/tracking/processes.c',
-      'recorder/tracking/replay.c',
-      'recorder/tracking/scan.c',
-      'recorder/tracking/sideband.c',
-      'recorder/tracking/space.c',
-      'resolver/arena.c',
-      'resolver/child/channel.c',
-      'resolver/child/jit.c',
-      'resolver/child/modules.c',
-      'resolver/child/resolver.c',
-      'resolver/child/sandbox.c',
-      'resolver/client/connection.c',
-      'resolver/client/replies.c',
-      'rules/cgroup.c',
-      'rules/config.c',
-      'rules/cpu.c',
-      'rules/event.c',
-      'rules/gate.c',
-      'rules/oom.c',
-      'rules/pressure.c',
-      'rules/rules.c',
-      'snapshots/checkpoints.c',
-      'snapshots/folder/checkpoint.c',
-      'snapshots/folder/checkpoint_read.c',
-      'snapshots/folder/folder.c',
-      'snapshots/folder/inventory.c',
-      'snapshots/folder/retention.c',
-      'snapshots/hook_exec.c',
-      'snapshots/hooks.c',
-      'snapshots/recovery.c',
-      'snapshots/snapshots.c',
-      'snapshots/trigger.c',
-      'systemd.c',
-    ),
-    waits_sources,
-    files('sources/vitals/vitals.c'),
-    dependencies: daemon_dependencies),
+  link_with: static_library('daemon', daemon_sources, dependencies: daemon_dependencies),
   dependencies: daemon_dependencies)
 
 profd = executable('profd', 'main.c', dependencies: daemon,

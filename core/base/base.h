@@ -17,6 +17,10 @@
 #define UNUSED __attribute__((unused))
 #define PRINTF(format_index, first_index) __attribute__((format(printf, format_index, first_index)))
 
+// The structure of TYPE whose MEMBER is at POINTER.
+#define CONTAINER_OF(pointer, type, member)                                                        \
+    ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
+
 // Defines NAMEp, for CLEANUP, from a NAME that takes a TYPE pointer.
 #define DEFINE_CLEANUP(type, name)                                                                 \
     static inline void name##p(type **pointer) { /* NOLINT(bugprone-macro-parentheses) */          \

@@ -1,0 +1,8 @@
+daemon_sources += files(
+  'background.c',
+  'clock.c',
+  'log.c',
+  'mailbox.c',
+  'opener.c',
+  'thread.c',
+)

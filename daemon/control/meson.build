@@ -1,0 +1,6 @@
+daemon_sources += files(
+  'control.c',
+  'methods.c',
+  'socket.c',
+  'status.c',
+)

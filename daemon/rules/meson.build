@@ -1,0 +1,10 @@
+daemon_sources += files(
+  'cgroup.c',
+  'config.c',
+  'cpu.c',
+  'event.c',
+  'gate.c',
+  'oom.c',
+  'pressure.c',
+  'rules.c',
+)

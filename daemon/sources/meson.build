@@ -1,0 +1,3 @@
+subdir('waits')
+
+daemon_sources += [waits_sources, files('vitals/vitals.c')]
