@@ -94,6 +94,7 @@ const char *chunk_truncation_name(uint64_t truncation) {
         [TRUNCATION_DEPTH] = "too deep",
         [TRUNCATION_OVERLOAD] = "recorder overloaded",
         [TRUNCATION_NOT_ASKED] = "call-graph=no",
+        [TRUNCATION_OVER_BUDGET] = "over its budget",
     };
     return truncation < ARRAY_SIZE(names) ? names[truncation] : "unknown cause";
 }

@@ -33,14 +33,15 @@ enum module_kind {
 // Why a stack did not reach its root. The frame after "[truncated]" is where the walk stopped.
 enum truncation {
     TRUNCATION_NONE = 0,
-    TRUNCATION_STACK_COPY = 1, // The caller lies beyond the copied stack memory.
-    TRUNCATION_NO_TABLES = 2,  // The code has no unwind tables and no proven frame pointer.
-    TRUNCATION_NO_FILE = 3,    // The module could not be opened or read.
-    TRUNCATION_NO_MAPPING = 4, // The address is in no known executable mapping.
-    TRUNCATION_BAD_RULE = 5,   // The tables gave an impossible or unsupported rule.
-    TRUNCATION_DEPTH = 6,      // Too many frames.
-    TRUNCATION_OVERLOAD = 7,   // The recorder was behind, or its resolver failed.
-    TRUNCATION_NOT_ASKED = 8,  // The event has call-graph=no.
+    TRUNCATION_STACK_COPY = 1,  // The caller lies beyond the copied stack memory.
+    TRUNCATION_NO_TABLES = 2,   // The code has no unwind tables and no proven frame pointer.
+    TRUNCATION_NO_FILE = 3,     // The module could not be opened or read.
+    TRUNCATION_NO_MAPPING = 4,  // The address is in no known executable mapping.
+    TRUNCATION_BAD_RULE = 5,    // The tables gave an impossible or unsupported rule.
+    TRUNCATION_DEPTH = 6,       // Too many frames.
+    TRUNCATION_OVERLOAD = 7,    // The recorder was behind, or its resolver failed.
+    TRUNCATION_NOT_ASKED = 8,   // The event has call-graph=no.
+    TRUNCATION_OVER_BUDGET = 9, // The process's tenant had used up its share of a budget.
 };
 
 enum note_kind {
@@ -49,6 +50,9 @@ enum note_kind {
     NOTE_LATE_NAME = 3, // value: the offset of a nameless MODULE_JIT frame; text: its name.
     NOTE_VITAL = 4,     // key: the metric; value: its reading over the note's span.
     NOTE_CLOCK = 5,     // value: nanoseconds by which the wall clock jumped.
+    // key: a budget; text: who ran over it, a JSON object of uid, cgroup and process; value: how
+    // often they were refused in the span.
+    NOTE_OVER_BUDGET = 6,
 };
 
 // Sample flags in STREAM_WAITS. The low two bits are the state.
