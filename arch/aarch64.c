@@ -12,6 +12,7 @@ const struct arch arch_aarch64 = {
     .word_bytes = 8,
     .perf_mask = ARCH_BITS(0, 32),
     .perf_slots = {33, {X0_TO_SP_AND_PC}},
+    .saved = {.words = 33, .pc = 32, .sp = 31, .syscall = 35, .arguments = {0, 1, 2, 3}},
     .sp = 31,
     .fp = 29,
     .ra = 30,

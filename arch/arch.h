@@ -1,9 +1,11 @@
 // What profd knows of a processor: one constant table each. All of them build on every host.
 //
-// To port: copy a table, fill it in from the psABI and the kernel's asm/perf_regs.h and
+// To port: copy a table, fill it in from the psABI and the kernel's asm/perf_regs.h, asm/ptrace.h and
 // asm/sigcontext.h, list it in arch.c and meson.build, and add a case to
 // tests/e2e/stacks/test_unwinder.py.
 #pragma once
+
+#include "arch/saved_registers.h"
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -39,6 +41,8 @@ struct arch {
     uint64_t perf_mask;
     struct arch_slots perf_slots;
     const struct arch *compat; // For 32-bit tasks, which are sampled with the same mask.
+
+    struct arch_saved_registers saved; // Without these, waits are off.
 
     uint8_t sp;
     uint8_t fp;

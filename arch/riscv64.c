@@ -12,6 +12,7 @@ const struct arch arch_riscv64 = {
     .word_bytes = 8,
     .perf_mask = ARCH_BITS(0, 31),
     .perf_slots = {32, {PC_AND_X1_TO_X31}},
+    .saved = {.words = 32, .pc = 0, .sp = 2, .syscall = 17, .arguments = {10, 11, 12, 13}},
     .sp = 2,
     .fp = 8,
     .ra = 1,

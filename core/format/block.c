@@ -116,6 +116,8 @@ int block_put_header(struct buffer *out, const char *json) {
 
 int block_put_chunk(struct buffer *out, const struct chunk *chunk) {
     CLEANUP(buffer_release) struct buffer raw = {0};
+    if (!chunk_is_within_limits(chunk))
+        return -EFBIG;
     int r = codec_encode(chunk, NULL, &raw);
     if (r < 0)
         return r;
@@ -131,6 +133,14 @@ int block_put_chunk(struct buffer *out, const struct chunk *chunk) {
         .end_ns = htole64(end_ns + offset_ns),
     };
     return put_block(out, envelope, raw.data, raw.size);
+}
+
+int block_put_compactly(struct buffer *out, const struct chunk *chunk, uint64_t since_ns) {
+    CLEANUP(chunk_freep) struct chunk *compact = chunk_new();
+    int r = compact ? chunk_compact(chunk, since_ns, compact) : -ENOMEM;
+    if (r < 0 || chunk_count(compact, CHUNK_SAMPLES) + chunk_count(compact, CHUNK_NOTES) == 0)
+        return r;
+    return block_put_chunk(out, compact);
 }
 
 int block_parse(const void *data, size_t size, struct block *block) {

@@ -30,9 +30,12 @@ struct block {
     int64_t end_ns;
 };
 
-// Append a block to OUT. block_put_chunk stores the chunk as it is: see chunk_compact.
+// Append a block to OUT, or give -EFBIG for one that a reader would refuse.
 int block_put_header(struct buffer *out, const char *json);
+// Stores the chunk as it is.
 int block_put_chunk(struct buffer *out, const struct chunk *chunk);
+// Stores its part from SINCE_NS on, compacted. If that holds no record, it appends nothing.
+int block_put_compactly(struct buffer *out, const struct chunk *chunk, uint64_t since_ns);
 
 // Checks the block at the start of DATA. Returns -EBADMSG if it is damaged, -ENODATA if it is cut
 // short, -EFBIG if it is past the limits, or -EPROTONOSUPPORT, with block->version set, if it is of

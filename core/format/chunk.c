@@ -1,5 +1,10 @@
 #include "core/format/chunk.h"
 
+// A sample costs less the larger its chunk is, and a snapshot has to encode the open one.
+#define FULL_RECORDS 32768
+#define FULL_ROWS 200000
+#define FULL_STRING_BYTES (4 * MIB)
+
 static uint32_t reserved_rows(enum chunk_table table) {
     return table < CHUNK_SAMPLES;
 }
@@ -47,6 +52,32 @@ struct chunk_position chunk_position(const struct chunk *chunk) {
     for (enum chunk_table table = 0; table < CHUNK_TABLES; table++)
         position.rows[table] = chunk_count(chunk, table);
     return position;
+}
+
+static uint64_t count_records(const struct chunk *chunk) {
+    return (uint64_t)chunk_count(chunk, CHUNK_SAMPLES) + chunk_count(chunk, CHUNK_NOTES);
+}
+
+static uint64_t count_stack_rows(const struct chunk *chunk) {
+    return (uint64_t)chunk_count(chunk, CHUNK_STACKS) - reserved_rows(CHUNK_STACKS) +
+           chunk_count(chunk, CHUNK_FRAMES) - reserved_rows(CHUNK_FRAMES);
+}
+
+bool chunk_is_full(const struct chunk *chunk) {
+    return count_records(chunk) >= FULL_RECORDS ||
+           count_stack_rows(chunk) + chunk->strings.count >= FULL_ROWS ||
+           chunk->strings.text.size >= FULL_STRING_BYTES;
+}
+
+bool chunk_is_within_limits(const struct chunk *chunk) {
+    for (enum chunk_table table = 0; table < CHUNK_TABLES; table++)
+        if (chunk_count(chunk, table) > CHUNK_MAX_ROWS)
+            return false;
+    return chunk->strings.count <= CHUNK_MAX_ROWS;
+}
+
+uint64_t chunk_estimate_bytes(const struct chunk *chunk) {
+    return 4 * count_records(chunk) + 2 * count_stack_rows(chunk) + chunk->strings.text.size / 3;
 }
 
 bool chunk_span(const struct chunk *chunk, uint64_t *start_ns, uint64_t *end_ns) {

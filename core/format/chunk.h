@@ -164,6 +164,14 @@ DEFINE_CLEANUP(struct chunk, chunk_free)
 void chunk_clear(struct chunk *chunk);
 struct chunk_position chunk_position(const struct chunk *chunk);
 
+// Whether it is time to seal it. That is far below the format's limits, so a full chunk has room
+// for one more record of any size.
+bool chunk_is_full(const struct chunk *chunk);
+// Whether a reader would take its tables.
+bool chunk_is_within_limits(const struct chunk *chunk);
+// About how much it would take, compressed.
+uint64_t chunk_estimate_bytes(const struct chunk *chunk);
+
 // The first and last moment of its samples and notes. False if it has none.
 bool chunk_span(const struct chunk *chunk, uint64_t *start_ns, uint64_t *end_ns);
 

@@ -6,12 +6,8 @@
 #include <assert.h>
 #include <sys/random.h>
 
-// A sample costs less the larger its chunk is, and a snapshot has to encode the open one.
-#define SEAL_RECORDS 32768
-#define SEAL_ROWS 200000
-#define SEAL_STRING_BYTES (4 * MIB)
-// If sealing keeps failing, an open chunk is dropped before it passes the format's limits.
-#define GIVE_UP_FACTOR 3
+// If sealing keeps failing for want of memory, an open chunk is dropped at this size.
+#define GIVE_UP_BYTES (4 * MIB)
 
 static void stream_free(struct history_stream *stream) {
     chunk_free(stream->open);
@@ -34,12 +30,13 @@ static void start_chunk(struct history *history, struct history_stream *stream) 
     stream->open->stream.first_sample += chunk_count(stream->open, CHUNK_SAMPLES);
     stream->open->stream.wall_offset_ns = history->wall_offset_ns;
     chunk_clear(stream->open);
-    stream->serial = ++history->serials;
+    struct history *counter = history->parent ? history->parent : history;
+    stream->serial = ++counter->serials;
     stream->journal_slot = -1;
     stream->journaled = chunk_position(stream->open);
 }
 
-struct history_stream *history_stream(struct history *history, const struct chunk_stream *wanted) {
+static struct history_stream *find_stream(struct history *history, const struct chunk_stream *wanted) {
     struct history_stream **link = &history->streams;
     for (; *link; link = &(*link)->next) {
         const struct chunk_stream *have = &(*link)->open->stream;
@@ -61,12 +58,12 @@ struct history_stream *history_stream(struct history *history, const struct chun
     return *link = stream;
 }
 
-static int encode_compactly(const struct chunk *chunk, uint64_t since_ns, struct buffer *out) {
-    CLEANUP(chunk_freep) struct chunk *compact = chunk_new();
-    int r = compact ? chunk_compact(chunk, since_ns, compact) : -ENOMEM;
-    if (r < 0 || chunk_count(compact, CHUNK_SAMPLES) + chunk_count(compact, CHUNK_NOTES) == 0)
-        return r;
-    return block_put_chunk(out, compact);
+struct history_stream *history_open_stream(struct history *history,
+                                           const struct chunk_stream *description) {
+    struct history_stream *stream = find_stream(history, description);
+    if (stream)
+        stream->users++;
+    return stream;
 }
 
 // Lists the block in SLOT, which holds CHUNK. The caller has made room in the list.
@@ -74,12 +71,14 @@ static void list_block(const struct history *history, struct history_stream *str
                        const struct chunk *chunk) {
     struct history_block block = {.slot = slot,
                                   .samples = chunk_count(chunk, CHUNK_SAMPLES),
+                                  .is_first = chunk->stream.first_sample == 0,
                                   .wall_offset_ns = chunk->stream.wall_offset_ns};
     chunk_span(chunk, &block.start_ns, &block.end_ns);
     size_t at = stream->count++;
     for (; at > 0 && stream->blocks[at - 1].end_ns > block.end_ns; at--)
         stream->blocks[at] = stream->blocks[at - 1];
     stream->blocks[at] = block;
+    stream->closed_ns = MAX(stream->closed_ns, block.end_ns);
     stream->sealed_bytes += history->store.slots[slot].size;
 }
 
@@ -88,23 +87,31 @@ static int store_chunk(struct history *history, struct history_stream *stream, i
                        const struct chunk *chunk) {
     CLEANUP(buffer_release) struct buffer bytes = {0};
     int r = ARRAY_RESERVE(stream->blocks, stream->capacity, stream->count + 1);
-    r = r ?: encode_compactly(chunk, 0, &bytes);
-    if (r < 0 || bytes.size == 0)
-        return r ?: -ENODATA;
+    if (r == 0)
+        r = block_put_compactly(&bytes, chunk, 0);
+    if (r < 0)
+        return r;
+    if (bytes.size == 0)
+        return -ENODATA;
     slot = store_put(&history->store, slot, STORE_BLOCK, bytes.data, bytes.size);
     if (slot >= 0)
         list_block(history, stream, slot, chunk);
     return MIN(slot, 0);
 }
 
+static int read_block(const struct buffer *bytes, struct chunk *chunk) {
+    struct block block;
+    int r = block_parse(bytes->data, bytes->size, &block);
+    return r < 0 ? r : block_read_chunk(&block, chunk);
+}
+
 static int recover_slot(struct history *history, int slot) {
     CLEANUP(buffer_release) struct buffer bytes = {0};
     CLEANUP(chunk_freep) struct chunk *chunk = chunk_new();
     bool is_journal = history->store.slots[slot].kind == STORE_JOURNAL;
-    struct block block;
     int r = chunk ? store_read(&history->store, slot, &bytes) : -ENOMEM;
     if (r == 0 && !is_journal)
-        r = block_parse(bytes.data, bytes.size, &block) ?: block_read_chunk(&block, chunk);
+        r = read_block(&bytes, chunk);
     for (struct cursor pieces = cursor_over(bytes.data, bytes.size);
          is_journal && r == 0 && cursor_left(&pieces) > 0;) {
         uint64_t size = cursor_varint(&pieces);
@@ -113,7 +120,7 @@ static int recover_slot(struct history *history, int slot) {
     }
     if (r < 0)
         return r;
-    struct history_stream *stream = history_stream(history, &chunk->stream);
+    struct history_stream *stream = find_stream(history, &chunk->stream);
     if (!stream || ARRAY_RESERVE(stream->blocks, stream->capacity, stream->count + 1) < 0)
         return -ENOMEM;
     if (is_journal)
@@ -137,7 +144,7 @@ static int recover(struct history *history) {
     }
     // What was evicted before is not on record, but nothing after a stream's oldest chunk was.
     for (struct history_stream *stream = history->streams->next; stream; stream = stream->next)
-        if (stream->count > 1)
+        if (stream->count > 1 || (stream->count == 1 && !stream->blocks[0].is_first))
             stream->evicted_ns = stream->blocks[0].start_ns;
     return 0;
 }
@@ -151,11 +158,20 @@ int history_new(int store_fd, struct history_limits limits, int64_t wall_offset_
     history->limits = limits;
     history->wall_offset_ns = wall_offset_ns;
     int r = store_open(&history->store, take_fd(&fd));
-    if (r == 0)
-        history_stream(history, &(struct chunk_stream){0});
-    r = r ?: history->streams ? recover(history) : -ENOMEM;
+    if (r < 0)
+        return r;
+    if (!history_open_stream(history, &(struct chunk_stream){.kind = STREAM_NOTES}))
+        return -ENOMEM;
+    r = recover(history);
     if (r == 0)
         *result = TAKE(history);
+    return r;
+}
+
+int history_new_annex(struct history *parent, struct history **annex) {
+    int r = history_new(-1, parent->limits, parent->wall_offset_ns, annex);
+    if (r == 0)
+        (*annex)->parent = parent;
     return r;
 }
 
@@ -165,8 +181,8 @@ static int put_note(struct history *history, struct history_note note) {
     int text = chunk_intern_string(chunk, note.text ?: "");
     if (key < 0 || text < 0)
         return -ENOMEM;
-    struct chunk_note row = {note.time_ns,      note.duration_ns, note.value,    note.kind,
-                             note.cpu_plus_one, (uint32_t)key,    (uint32_t)text};
+    struct chunk_note row = {.time_ns = note.time_ns, .duration_ns = note.duration_ns, .value = note.value,
+        .kind = note.kind, .cpu_plus_one = note.cpu_plus_one, .key = (uint32_t)key, .text = (uint32_t)text};
     int r = table_append(&chunk->tables[CHUNK_NOTES], &row);
     history_seal_if_full(history, history->streams, 0);
     return MIN(r, 0);
@@ -186,41 +202,61 @@ void history_note_late_losses(struct history *history) {
     struct history_unnoted late = history->unnoted;
     history->unnoted = (struct history_unnoted){0};
     if (late.end_ns != 0)
-        (void)history_add_note(history, (struct history_note){NOTE_LOSS, late.start_ns,
-                                                              late.end_ns - late.start_ns,
-                                                              late.count, .text = "out of memory"});
+        (void)history_add_note(history, (struct history_note){.kind = NOTE_LOSS, .time_ns = late.start_ns,
+ .duration_ns = late.end_ns - late.start_ns, .value = late.count, .text = "out of memory"});
 }
 
-static uint64_t estimate_bytes(const struct chunk *chunk) {
-    return 4 * (chunk_count(chunk, CHUNK_SAMPLES) + chunk_count(chunk, CHUNK_NOTES)) +
-           2 * (chunk_count(chunk, CHUNK_STACKS) + chunk_count(chunk, CHUNK_FRAMES) - 2) +
-           chunk->strings.text.size / 3;
+static const char *cause_of_loss(int code) {
+    return code == -EFBIG || code == -EBADMSG ? "a chunk was damaged" : "out of memory";
 }
 
-static bool is_over(const struct chunk *chunk, size_t factor) {
-    size_t rows = (size_t)chunk->strings.count + chunk_count(chunk, CHUNK_STACKS) +
-                  chunk_count(chunk, CHUNK_FRAMES);
-    return chunk_count(chunk, CHUNK_SAMPLES) + chunk_count(chunk, CHUNK_NOTES) >=
-               SEAL_RECORDS * factor ||
-           rows >= SEAL_ROWS * factor || chunk->strings.text.size >= SEAL_STRING_BYTES * factor;
-}
-
-static void seal(struct history *history, struct history_stream *stream) {
+static void drop_open_chunk(struct history *history, struct history_stream *stream, int code) {
     struct history_note loss = {.kind = NOTE_LOSS,
                                 .value = chunk_count(stream->open, CHUNK_SAMPLES),
                                 .key = stream->open->stream.name,
-                                .text = "out of memory"};
+                                .text = cause_of_loss(code)};
     uint64_t end_ns = 0;
-    int r = store_chunk(history, stream, stream->journal_slot, stream->open);
-    if (r < 0 && r != -ENODATA && !is_over(stream->open, GIVE_UP_FACTOR))
-        return;
-    if (r < 0 && stream->journal_slot >= 0)
-        store_remove(&history->store, stream->journal_slot);
-    bool is_lost = r < 0 && chunk_span(stream->open, &loss.time_ns, &end_ns);
-    start_chunk(history, stream);
+    bool has_records = chunk_span(stream->open, &loss.time_ns, &end_ns);
     loss.duration_ns = end_ns - loss.time_ns;
-    if (is_lost)
+    if (stream->journal_slot >= 0)
+        store_remove(&history->store, stream->journal_slot);
+    start_chunk(history, stream);
+    if (has_records)
         (void)history_add_note(history, loss);
+}
+
+static void seal(struct history *history, struct history_stream *stream) {
+    int r = store_chunk(history, stream, stream->journal_slot, stream->open);
+    if (r == 0)
+        start_chunk(history, stream);
+    else if (r == -ENODATA || r == -EFBIG || chunk_estimate_bytes(stream->open) > GIVE_UP_BYTES)
+        drop_open_chunk(history, stream, r);
+}
+
+void history_close_stream(struct history *history, struct history_stream *stream) {
+    if (--stream->users > 0)
+        return;
+    stream->closed_ns = history->store.times.recorded_ns;
+    seal(history, stream);
+    // An emptied chunk keeps its memory, and a new one has next to none.
+    struct chunk *small = chunk_count(stream->open, CHUNK_SAMPLES) == 0 ? chunk_new() : NULL;
+    if (!small)
+        return;
+    small->stream = stream->open->stream;
+    chunk_free(stream->open);
+    stream->open = small;
+}
+
+static void free_unused_streams(struct history *history) {
+    for (struct history_stream **place = &history->streams->next; *place;) {
+        struct history_stream *stream = *place;
+        if (stream->users > 0 || history_samples(stream) > 0) {
+            place = &stream->next;
+        } else {
+            *place = stream->next;
+            stream_free(stream);
+        }
+    }
 }
 
 static uint64_t first_time_ns(const struct chunk *chunk) {
@@ -232,21 +268,26 @@ static uint64_t first_time_ns(const struct chunk *chunk) {
 void history_seal_if_full(struct history *history, struct history_stream *stream, uint64_t now_ns) {
     size_t streams = 1;
     for (const struct history_stream *other = history->streams->next; other; other = other->next)
-        streams++;
+        streams += other->users > 0;
     // Eviction goes by whole chunks, so each is kept to a fraction of either limit.
     uint64_t first_ns = first_time_ns(stream->open);
-    if (is_over(stream->open, 1) ||
-        estimate_bytes(stream->open) > history->limits.size_bytes / 4 / streams ||
+    if (chunk_is_full(stream->open) ||
+        chunk_estimate_bytes(stream->open) > history->limits.size_bytes / 4 / streams ||
         (first_ns < now_ns && now_ns - first_ns > history->limits.age_ns / 4))
         seal(history, stream);
 }
 
+static void remove_block(struct history *history, struct history_stream *stream, size_t index) {
+    struct history_block *block = &stream->blocks[index];
+    stream->sealed_bytes -= history->store.slots[block->slot].size;
+    store_remove(&history->store, block->slot);
+    stream->count--;
+    memmove(block, block + 1, (stream->count - index) * sizeof *block);
+}
+
 static void evict_oldest(struct history *history, struct history_stream *stream) {
-    struct history_block *oldest = stream->blocks;
-    stream->evicted_ns = MAX(stream->evicted_ns, oldest->end_ns + 1);
-    stream->sealed_bytes -= history->store.slots[oldest->slot].size;
-    store_remove(&history->store, oldest->slot);
-    memmove(oldest, oldest + 1, --stream->count * sizeof *oldest);
+    stream->evicted_ns = MAX(stream->evicted_ns, stream->blocks[0].end_ns + 1);
+    remove_block(history, stream, 0);
 }
 
 static bool evict_from_largest(struct history *history) {
@@ -293,6 +334,7 @@ void history_commit(struct history *history, uint64_t now_ns) {
     }
     while (evict_from_largest(history)) {
     }
+    free_unused_streams(history);
     history->store.times.recorded_ns = now_ns;
     if (history->journal)
         (void)store_set_times(&history->store, history->store.times);
@@ -311,7 +353,8 @@ void history_set_wall_offset(struct history *history, int64_t wall_offset_ns, ui
 uint64_t history_start_ns(const struct history *history, const struct history_stream *stream,
                           uint64_t now_ns) {
     uint64_t oldest_ns = now_ns - MIN(now_ns, history->limits.age_ns);
-    return MAX(MAX(oldest_ns, history->store.times.started_ns), stream->evicted_ns);
+    uint64_t evicted_ns = MAX(stream->evicted_ns, history->streams->evicted_ns);
+    return MAX(MAX(oldest_ns, history->store.times.started_ns), evicted_ns);
 }
 
 int64_t history_wall_offset_at(const struct history *history, uint64_t time_ns) {
@@ -326,7 +369,7 @@ int64_t history_wall_offset_at(const struct history *history, uint64_t time_ns) 
 uint64_t history_bytes(const struct history *history) {
     uint64_t total = 0;
     for (const struct history_stream *stream = history->streams; stream; stream = stream->next)
-        total += stream->sealed_bytes + estimate_bytes(stream->open);
+        total += stream->sealed_bytes + chunk_estimate_bytes(stream->open);
     return total;
 }
 
@@ -337,29 +380,78 @@ uint64_t history_samples(const struct history_stream *stream) {
     return total;
 }
 
-static int export_part(const struct history *history, int slot, uint64_t since_ns,
-                       struct buffer *out) {
+static int export_block(const struct history *history, const struct history_block *block,
+                        uint64_t since_ns, struct buffer *out) {
+    if (block->end_ns < since_ns)
+        return 0;
+    if (block->start_ns >= since_ns)
+        return store_read(&history->store, block->slot, out);
     CLEANUP(buffer_release) struct buffer bytes = {0};
     CLEANUP(chunk_freep) struct chunk *chunk = chunk_new();
-    struct block block;
-    int r = chunk ? store_read(&history->store, slot, &bytes) : -ENOMEM;
-    r = r ?: block_parse(bytes.data, bytes.size, &block);
-    r = r ?: block_read_chunk(&block, chunk);
-    return r ?: encode_compactly(chunk, since_ns, out);
+    int r = chunk ? store_read(&history->store, block->slot, &bytes) : -ENOMEM;
+    if (r == 0)
+        r = read_block(&bytes, chunk);
+    return r < 0 ? r : block_put_compactly(out, chunk, since_ns);
 }
 
-int history_export(const struct history *history, uint64_t since_ns, struct buffer *out) {
-    int r = history->unnoted.end_ns == 0 ? 0 : -ENOMEM;
-    for (const struct history_stream *stream = history->streams; stream && r == 0;
-         stream = stream->next) {
-        for (size_t i = 0; i < stream->count && r == 0; i++) {
-            const struct history_block *block = &stream->blocks[i];
-            if (block->start_ns >= since_ns)
-                r = store_read(&history->store, block->slot, out);
-            else if (block->end_ns >= since_ns)
-                r = export_part(history, block->slot, since_ns, out);
+static void drop_block(struct history *history, struct history_stream *stream, size_t index) {
+    struct history_block block = stream->blocks[index];
+    remove_block(history, stream, index);
+    (void)history_add_note(history, (struct history_note){.kind = NOTE_LOSS,
+                                                          .time_ns = block.start_ns,
+                                                          .duration_ns = block.end_ns - block.start_ns,
+                                                          .value = block.samples,
+                                                          .key = stream->open->stream.name,
+                                                          .text = cause_of_loss(-EBADMSG)});
+}
+
+// -EAGAIN if a bad chunk was dropped.
+static int export_stream(struct history *history, struct history_stream *stream, uint64_t since_ns,
+                         struct buffer *out) {
+    for (size_t i = 0; i < stream->count; i++) {
+        int r = export_block(history, &stream->blocks[i], since_ns, out);
+        if (r == -ENOMEM)
+            return r;
+        if (r < 0) {
+            drop_block(history, stream, i);
+            return -EAGAIN;
         }
-        r = r ?: encode_compactly(stream->open, since_ns, out);
+    }
+    int r = block_put_compactly(out, stream->open, since_ns);
+    if (r != -EFBIG)
+        return r;
+    drop_open_chunk(history, stream, r);
+    return -EAGAIN;
+}
+
+static int export_notes(struct history *history, uint64_t since_ns, struct buffer *out) {
+    if (history->unnoted.end_ns != 0)
+        return -ENOMEM;
+    return export_stream(history, history->streams, since_ns, out);
+}
+
+static int export_samples(struct history *history, uint64_t since_ns, struct buffer *out) {
+    int r = 0;
+    for (struct history_stream *stream = history->streams->next; stream && r == 0;
+         stream = stream->next)
+        r = export_stream(history, stream, since_ns, out);
+    return r;
+}
+
+int history_export(struct history *history, struct history *annex, uint64_t since_ns,
+                   struct buffer *out) {
+    size_t size_before = out->size;
+    int r = -EAGAIN;
+    // Notes come first, so the note of a dropped chunk means starting again.
+    while (r == -EAGAIN) {
+        out->size = size_before;
+        r = annex ? export_notes(annex, 0, out) : 0;
+        if (r == 0)
+            r = export_notes(history, since_ns, out);
+        if (r == 0)
+            r = export_samples(history, since_ns, out);
+        if (r == 0 && annex)
+            r = export_samples(annex, 0, out);
     }
     return r;
 }

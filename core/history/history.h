@@ -14,6 +14,7 @@ struct history_limits {
 struct history_block {
     int slot;
     uint32_t samples;
+    bool is_first; // Of one run of the daemon.
     uint64_t start_ns;
     uint64_t end_ns;
     int64_t wall_offset_ns;
@@ -23,6 +24,8 @@ struct history_stream {
     struct chunk *open;  // Append samples here. Its row numbers hold while `serial` does.
     uint64_t serial;     // Never 0, and unique among all streams.
     uint64_t evicted_ns; // Up to when chunks have been dropped.
+    unsigned users;
+    uint64_t closed_ns; // When its last user closed it, or its last record was made.
 
     struct history_block *blocks; // Oldest first.
     size_t count;
@@ -47,6 +50,7 @@ struct history {
     bool journal;                   // Whether open chunks go to the store too.
     int64_t wall_offset_ns;
     uint64_t serials;
+    struct history *parent; // Of an annex.
     struct history_unnoted unnoted;
 };
 
@@ -63,25 +67,30 @@ struct history_note {
 // Goes on from the store in STORE_FD, which it takes, or starts afresh if that is -1.
 int history_new(int store_fd, struct history_limits limits, int64_t wall_offset_ns,
                 struct history **history);
+// An annex: a history for records that belong to one snapshot alone. Its chunks' serials never equal
+// the parent's.
+int history_new_annex(struct history *parent, struct history **annex);
 void history_free(struct history *history);
 DEFINE_CLEANUP(struct history, history_free)
 
-// The stream with DESCRIPTION's name, kind, period and timing. It lives as long as the history.
-struct history_stream *history_stream(struct history *history,
-                                      const struct chunk_stream *description);
+// The stream with DESCRIPTION's name, kind, period and timing, or NULL if memory runs out. It lives
+// until each user has closed it and its last chunk has been evicted.
+struct history_stream *history_open_stream(struct history *history,
+                                           const struct chunk_stream *description);
+void history_close_stream(struct history *history, struct history_stream *stream);
 
 int history_add_note(struct history *history, struct history_note note);
 // Tries again with those. Until it succeeds, an export would hide a loss, and so fails.
 void history_note_late_losses(struct history *history);
 
-// Seals the open chunk if it is full. Nobody may hold its row numbers.
+// Seals the open chunk if it is full. Call it after each record.
 void history_seal_if_full(struct history *history, struct history_stream *stream, uint64_t now_ns);
 // Says that all up to NOW_NS has been added: seals, evicts and journals as needed.
 void history_commit(struct history *history, uint64_t now_ns);
 // Starts new chunks, for the time after a step of the wall clock.
 void history_set_wall_offset(struct history *history, int64_t wall_offset_ns, uint64_t now_ns);
 
-// From when the stream is complete, at NOW_NS.
+// From when the stream is complete, at NOW_NS, with the notes of its losses.
 uint64_t history_start_ns(const struct history *history, const struct history_stream *stream,
                           uint64_t now_ns);
 // What the wall clock was ahead by at that time.
@@ -89,5 +98,7 @@ int64_t history_wall_offset_at(const struct history *history, uint64_t time_ns);
 uint64_t history_bytes(const struct history *history);
 uint64_t history_samples(const struct history_stream *stream);
 
-// Appends chunk blocks with all from SINCE_NS on, in file order. Consumes nothing.
-int history_export(const struct history *history, uint64_t since_ns, struct buffer *out);
+// Appends chunk blocks with all from SINCE_NS on, and all of ANNEX if that is not NULL, in file
+// order. Consumes nothing. A chunk that can't be read or written becomes a loss.
+int history_export(struct history *history, struct history *annex, uint64_t since_ns,
+                   struct buffer *out);

@@ -4,6 +4,7 @@
 #include "core/base/units.h"
 
 #include <fcntl.h>
+#include <sys/ioctl.h>
 #include <sys/syscall.h>
 
 // Enough to get from a leaf that keeps no frame pointer to the caller that does.
@@ -85,16 +86,36 @@ struct perf_event_attr perf_sideband_attributes(void) {
     return attributes;
 }
 
+struct perf_event_attr perf_mapping_attributes(void) {
+    struct perf_event_attr attributes = common_attributes();
+    attributes.type = PERF_TYPE_SOFTWARE;
+    attributes.config = PERF_COUNT_SW_DUMMY;
+    attributes.mmap = attributes.mmap2 = attributes.mmap_data = 1;
+    return attributes;
+}
+
 int perf_open(struct perf_event_attr attributes, int cpu) {
     long fd = syscall(SYS_perf_event_open, &attributes, -1, cpu, -1, PERF_FLAG_FD_CLOEXEC);
     return fd < 0 ? last_error() : (int)fd;
 }
 
-uint64_t perf_enabled_ns(int fd) {
+static uint64_t enabled_ns(int fd) {
     uint64_t count_and_time[2];
     return read(fd, count_and_time, sizeof count_and_time) == sizeof count_and_time
                ? count_and_time[1]
                : 0;
+}
+
+// A dead event's time stands still. A coarse scheduler clock may need more than one try to move.
+bool perf_is_alive(int fd) {
+    const int max_tries = 12;
+    uint64_t before_ns = enabled_ns(fd);
+    for (int tries = 0; tries < max_tries; tries++) {
+        if (enabled_ns(fd) != before_ns)
+            return true;
+        usleep(1U << tries);
+    }
+    return false;
 }
 
 int64_t perf_sysctl(const char *name, int64_t fallback) {
@@ -138,10 +159,25 @@ int perf_explain_open(int code, const char *name, struct error *error) {
     }
 }
 
-int perf_explain_map(int code, size_t size, struct error *error) {
+static int explain_map(int code, size_t size, struct error *error) {
     return error_set(error, code, "can't map a ring of %s: %s. %s", units_size(size).text,
                      strerror(-code),
                      code == -EPERM ? "Run with CAP_IPC_LOCK, raise kernel.perf_event_mlock_kb, or "
                                       "lower RingSize="
                                     : "Lower RingSize=");
+}
+
+int perf_open_ring(const struct perf_ring_request *request, int cpu, struct ring *ring,
+                   struct error *error) {
+    const struct event *event = request->event;
+    CLEANUP(closep) int fd = perf_open(request->attributes, cpu);
+    if (fd < 0)
+        return perf_explain_open(fd, event->name, error);
+    if (*event->filter && ioctl(fd, PERF_EVENT_IOC_SET_FILTER, event->filter) < 0)
+        return error_set(error, -EINVAL,
+                         "the kernel refuses the filter '%.300s' of '%s'. Its fields are in "
+                         "/sys/kernel/tracing/events/%s/format",
+                         event->filter, event->name, event->tracepoint);
+    int r = ring_map(ring, take_fd(&fd), request->size_bytes, request->attributes.write_backward);
+    return r < 0 ? explain_map(r, request->size_bytes, error) : 0;
 }

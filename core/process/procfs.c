@@ -6,7 +6,8 @@
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 
-#define MAX_FILE_BYTES (256 * MIB) // The maps of a process with a million mappings.
+#define MAX_FILE_BYTES MIB // A status with 65,536 groups.
+#define MAPS_PIECE_BYTES (32 * KIB) // More than a line with a path of escaped newlines.
 #define PF_KTHREAD 0x00200000
 #define CONTAINER_ID_DIGITS 64
 
@@ -26,10 +27,7 @@ static uint64_t take_number(char **text, int base) {
     return value;
 }
 
-bool procfs_next_mapping(char **text, struct procfs_mapping *mapping) {
-    char *line = strsep(text, "\n");
-    if (!line || !*line)
-        return false;
+static bool parse_mapping(char *line, struct procfs_mapping *mapping) {
     mapping->start = take_number(&line, 16);
     mapping->end = take_number(&line, 16);
     if (strnlen(line, 5) < 5)
@@ -46,6 +44,39 @@ bool procfs_next_mapping(char **text, struct procfs_mapping *mapping) {
     return true;
 }
 
+int procfs_visit_mappings(int proc_fd, uint32_t tid,
+                          int (*visit)(void *context, const struct procfs_mapping *mapping),
+                          void *context) {
+    char piece[MAPS_PIECE_BYTES];
+    snprintf(piece, sizeof piece, "%u/maps", tid);
+    CLEANUP(closep) int fd = openat(proc_fd, piece, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return last_error();
+    for (size_t size = 0; size < sizeof piece;) {
+        ssize_t count = TEMP_FAILURE_RETRY(read(fd, piece + size, sizeof piece - size));
+        if (count <= 0)
+            return count < 0 ? last_error() : 0;
+        size += (size_t)count;
+        char *line = piece;
+        for (char *end; (end = memchr(line, '\n', size - (size_t)(line - piece))); line = end + 1) {
+            struct procfs_mapping mapping;
+            *end = 0;
+            int r = parse_mapping(line, &mapping) ? visit(context, &mapping) : -EBADMSG;
+            if (r < 0)
+                return r;
+        }
+        size -= (size_t)(line - piece);
+        memmove(piece, line, size);
+    }
+    return -ENAMETOOLONG;
+}
+
+bool procfs_has(int proc_fd, uint32_t tid) {
+    char path[16];
+    snprintf(path, sizeof path, "%u", tid);
+    return faccessat(proc_fd, path, F_OK, 0) == 0;
+}
+
 int procfs_read(int proc_fd, uint32_t pid, uint32_t tid, const char *name, struct buffer *text) {
     char path[96];
     if (tid != 0)
@@ -53,6 +84,13 @@ int procfs_read(int proc_fd, uint32_t pid, uint32_t tid, const char *name, struc
     else
         snprintf(path, sizeof path, "%u/%s", pid, name);
     return buffer_read_file(text, proc_fd, path, MAX_FILE_BYTES);
+}
+
+bool procfs_read_comm(int proc_fd, uint32_t pid, uint32_t tid, char comm[COMM_BYTES], struct buffer *text) {
+    if (procfs_read(proc_fd, pid, tid, "comm", text) < 0 || text->size == 0)
+        return false;
+    snprintf(comm, COMM_BYTES, "%.*s", (int)text->size - 1, (char *)text->data);
+    return true;
 }
 
 int procfs_list(int proc_fd, uint32_t pid, struct buffer *numbers) {
@@ -96,6 +134,11 @@ int procfs_parse_stat(const char *text, struct procfs_stat *stat) {
     };
     snprintf(stat->comm, sizeof stat->comm, "%.*s", (int)(close - open - 1), open + 1);
     return 0;
+}
+
+uint32_t procfs_pid_namespace(int proc_fd) {
+    struct stat status;
+    return fstatat(proc_fd, "self/ns/pid", &status, 0) < 0 ? 0 : (uint32_t)status.st_ino;
 }
 
 uint32_t procfs_namespace_pid(int proc_fd, uint32_t pid) {
@@ -178,15 +221,17 @@ struct identity *identity_parse(uint32_t uid, const char *cgroups) {
 
 // The folder's owner is the effective user, even where the files in it are root's. Asking that way
 // costs a fraction of having the kernel print `status`.
-struct identity *identity_read(int proc_fd, uint32_t pid) {
+struct identity *identity_read(int proc_fd, uint32_t pid, bool with_cgroup) {
     CLEANUP(buffer_release) struct buffer cgroups = {0};
     struct stat folder;
     char path[32];
     snprintf(path, sizeof path, "%u", pid);
     if (fstatat(proc_fd, path, &folder, 0) < 0)
         return NULL;
+    if (!with_cgroup)
+        return identity_parse(folder.st_uid, "");
     int r = procfs_read(proc_fd, pid, 0, "cgroup", &cgroups);
-    if (r == -ESRCH || (r < 0 && faccessat(proc_fd, path, F_OK, 0) < 0))
+    if (r == -ESRCH || (r < 0 && !procfs_has(proc_fd, pid)))
         return NULL;
     struct identity *identity = identity_parse(folder.st_uid, r < 0 ? "" : (char *)cgroups.data);
     // The older hierarchies show a task that has exited in their root.
@@ -197,8 +242,14 @@ struct identity *identity_read(int proc_fd, uint32_t pid) {
     return identity;
 }
 
+size_t identity_memory_bytes(const struct identity *identity) {
+    return identity ? sizeof *identity + strlen(identity->cgroup) + 1 : 0;
+}
+
 struct identity *identity_copy(const struct identity *identity) {
-    size_t size = identity ? sizeof *identity + strlen(identity->cgroup) + 1 : 0;
-    struct identity *copy = identity ? malloc(size) : NULL;
+    if (!identity)
+        return NULL;
+    size_t size = identity_memory_bytes(identity);
+    struct identity *copy = malloc(size);
     return copy ? memcpy(copy, identity, size) : NULL;
 }

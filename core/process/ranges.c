@@ -23,7 +23,7 @@ void ranges_release(struct ranges *ranges) {
 }
 
 const struct range *ranges_find_overlap(const struct ranges *ranges, uint64_t start, uint64_t end) {
-    struct range key = {start, end};
+    struct range key = {.start = start, .end = end};
     struct range **found = start < end ? tfind(&key, &ranges->tree, compare) : NULL;
     return found ? *found : NULL;
 }
@@ -84,5 +84,5 @@ static void visit_node(const void *node, VISIT when, void *context) {
 
 void ranges_visit(const struct ranges *ranges, void (*visit)(void *context, const struct range *),
                   void *context) {
-    twalk_r(ranges->tree, visit_node, &(struct visitor){visit, context});
+    twalk_r(ranges->tree, visit_node, &(struct visitor){.visit = visit, .context = context});
 }

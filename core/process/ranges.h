@@ -11,6 +11,14 @@ struct range {
     uint64_t owner;  // The user's own number or pointer.
 };
 
+// Owners of executable mappings: one of these, or a file.
+enum {
+    OWNER_UNKNOWN,
+    OWNER_ANONYMOUS,
+    OWNER_REMAPPED, // Anonymous memory over a file's code: a copy of it, and so not a JIT's.
+    OWNER_FIRST_FILE,
+};
+
 struct ranges {
     void *tree;
     size_t count;

@@ -167,10 +167,14 @@ void kernel_doubt(struct kernel *kernel) {
     strings_clear(&kernel->announced_names);
 }
 
+bool kernel_is_doubted(const struct kernel *kernel) {
+    return kernel->is_doubted;
+}
+
 int kernel_check_modules(struct kernel *kernel) {
     CLEANUP(buffer_release) struct buffer now = {0};
     read_modules(kernel, &now);
-    if (!kernel->is_doubted && now.size == kernel->modules.size &&
+    if (now.size == kernel->modules.size &&
         (now.size == 0 || memcmp(now.data, kernel->modules.data, now.size) == 0))
         return 0;
     return kernel_load(kernel);

@@ -22,8 +22,9 @@ int kernel_load(struct kernel *kernel);
 // Loads again if the set of modules has changed.
 int kernel_check_modules(struct kernel *kernel);
 
-// Announcements were lost, so the next check is to load again in any case.
+// Announcements were lost, so code that was announced before has no name until the next load.
 void kernel_doubt(struct kernel *kernel);
+bool kernel_is_doubted(const struct kernel *kernel);
 
 // A BPF program or trampoline. NAME is NULL when it goes away.
 int kernel_announce(struct kernel *kernel, uint64_t address, uint64_t size, const char *name);

@@ -2,20 +2,24 @@
 // resolver.
 #pragma once
 
-#include "daemon/config/config.h"
-#include "daemon/recorder/pipeline/capture.h"
-#include "daemon/sources/waits/watch.h"
+#include "core/history/history.h"
+#include "daemon/recorder/capture.h"
+#include "daemon/recorder/pipeline/overruns.h"
+#include "daemon/recorder/source.h"
 
 struct recorder;
 
-struct recorder_store {
-    int fd;       // The history of an earlier run, which the recorder takes, or -1.
-    bool is_kept; // Someone will keep the store through a crash, so open chunks go there too.
+struct recorder_setup {
+    const struct source_type *const *source_types; // Up to SOURCES_MAX, and then NULL.
+    struct mailbox *main_mailbox;                  // Captures come back through it.
+    int store_fd; // The history of an earlier run, which the recorder takes, or -1.
+    // Someone will keep the store through a crash, so open chunks go there too.
+    bool is_store_kept;
 };
 
-// Recording has begun when this returns. Captures come back through MAIN_MAILBOX.
-int recorder_new(const struct recorder_config *config, struct recorder_store store,
-                 struct mailbox *main_mailbox, struct recorder **recorder, struct error *error);
+// Recording has begun when this returns.
+int recorder_new(const struct recorder_config *config, struct recorder_setup setup,
+                 struct recorder **recorder, struct error *error);
 void recorder_free(struct recorder *recorder);
 
 // Keeps the history. After an error, recording goes on as before.
@@ -31,10 +35,8 @@ void recorder_peek(struct recorder *recorder, struct capture *capture);
 
 int recorder_add_notes(struct recorder *recorder, const struct history_note *notes, size_t count);
 
-// Has ON_WAIT called on the main thread, once for each unusual wait and each of these lengths that
-// it passes, even while it goes on. The lengths are copied, and replace the earlier ones.
-int recorder_watch_waits(struct recorder *recorder, const uint64_t *lengths_ns, size_t count,
-                         long_wait_handler *on_wait, void *context);
+// Its instance of one of the types that it was set up with.
+struct source *recorder_source(const struct recorder *recorder, const struct source_type *type);
 
 // The memfd that holds the history. Borrowed.
 int recorder_store_fd(const struct recorder *recorder);
@@ -42,4 +44,27 @@ int recorder_store_fd(const struct recorder *recorder);
 // How long ago the newest stored round was harvested. A second at most, when all is well.
 uint64_t recorder_lag_ns(const struct recorder *recorder);
 
-void recorder_describe(const struct recorder *recorder, json_object **status);
+struct feed_status {
+    const char *name; // Valid until the next reload.
+    enum stream_kind kind;
+    uint64_t frequency;
+    uint64_t period;
+    int cpus;
+    size_t ring_bytes; // For each CPU.
+    uint64_t lost_samples;
+};
+
+struct recorder_status {
+    struct feed_status feeds[CONFIG_MAX_EVENTS + SOURCES_MAX];
+    size_t feed_count;
+    struct history_limits limits;
+    uint64_t history_ns;
+    uint64_t history_bytes;
+    uint64_t samples;
+    uint64_t lost_samples;
+    uint64_t processes;
+    uint64_t resolver_restarts;
+    struct overrun_list overruns;
+};
+
+void recorder_read_status(const struct recorder *recorder, struct recorder_status *status);

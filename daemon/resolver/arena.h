@@ -1,8 +1,9 @@
 // Memory shared with the resolver, which holds samples from harvest until they are stored.
-// It is handed out in blocks, lowest first, so the pages in use stay few.
+// It is handed out in blocks, lowest first, so the pages in use stay few. Any thread may take and
+// give back blocks. A block's contents belong to whoever has it.
 #pragma once
 
-#include "daemon/base/mailbox.h"
+#include "daemon/base/lock.h"
 
 #define ARENA_BLOCK_BYTES (256 * KIB)
 #define ARENA_BLOCKS 8192
@@ -11,7 +12,7 @@
 struct arena {
     int fd;
     uint8_t *data;
-    pthread_mutex_t lock;
+    pthread_mutex_t lock; // For the rest.
     bool taken[ARENA_BLOCKS];
     size_t touched; // Blocks below this may have pages.
     size_t recent;  // Blocks below this have been taken since the last trim.

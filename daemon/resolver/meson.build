@@ -1,10 +1,16 @@
 daemon_sources += files(
   'arena.c',
   'child/channel.c',
+  'child/holdings.c',
+  'child/images.c',
   'child/jit.c',
+  'child/meter.c',
   'child/modules.c',
   'child/resolver.c',
+  'child/results.c',
   'child/sandbox.c',
+  'child/stacks.c',
+  'client/client.c',
   'client/connection.c',
   'client/replies.c',
 )

@@ -1,4 +1,4 @@
-#include "daemon/sources/vitals/vitals.h"
+#include "daemon/sources/vitals/signs.h"
 #include "tests/unit/fake_root.h"
 
 #define DISK(number, busy_ms) "   8 " #number " sd 1 2 3 4 5 6 7 8 9 " #busy_ms " 11 0 0 0 0\n"

@@ -1,22 +1,40 @@
-// Harvest's rings, CPU by CPU: opening them, and following CPUs that come and go.
+// Which rings are running, CPU by CPU: the side-band's, and those of the current feeds. It follows
+// CPUs that come and go. Harvest's.
 #pragma once
 
-#include "daemon/recorder/harvest/harvest.h"
+#include "core/perf/hotplug.h"
+#include "daemon/recorder/harvest/feed_set.h"
+#include "daemon/recorder/tracking/sideband.h"
 
-struct harvest_cpu {
-    bool is_open;
+struct cpu_state {
     bool has_written; // Since the last check.
     uint64_t alive_ns;
 };
 
-// Has FD wake the harvest thread.
-int harvest_watch(struct harvest *harvest, int fd, struct error *error);
+struct cpus {
+    struct hotplug hotplug;
+    struct cpu_state *states;
+    int epoll_fd; // Borrowed. Rings that wake their reader are added to it.
+    struct tracking *tracking;
+    struct sideband *sideband;
+    struct feed_set *feeds; // NULL until the first are started.
+    uint64_t checked_ns;
+};
 
-// Both leave the rings NOT_READY, and give -ENODEV if the CPU is offline.
-int harvest_open_ring(struct harvest *harvest, struct source *source, int cpu, struct error *error);
-int harvest_open_cpu(struct harvest *harvest, int cpu, struct error *error);
-int harvest_start_cpu(struct harvest *harvest, int cpu);
-void harvest_close_cpu(struct harvest *harvest, int cpu);
+// Starts the side-band on every CPU.
+int cpus_init(struct cpus *cpus, struct tracking *tracking, struct sideband *sideband, int epoll_fd,
+              struct error *error);
+void cpus_release(struct cpus *cpus);
+
+// Starts their rings. cpus->feeds and its rings are left as they are.
+int cpus_start_feeds(struct cpus *cpus, struct feed_set *feeds, struct error *error);
+// Makes them the current feeds, after the old ones have been read for the last time.
+void cpus_adopt_feeds(struct cpus *cpus, struct feed_set *feeds);
 
 // Closes the rings of CPUs that have been offline, and opens those of CPUs that are online.
-void harvest_check_cpus(struct harvest *harvest, uint64_t time_ns);
+void cpus_check(struct cpus *cpus, uint64_t time_ns);
+// Has the next check replace that CPU's rings.
+void cpus_close(struct cpus *cpus, int cpu);
+
+// Has FD wake the thread that waits on that epoll.
+int cpus_watch(int epoll_fd, int fd);

@@ -1,202 +1,188 @@
 #include "daemon/recorder/pipeline/batch.h"
 
-#include "daemon/base/log.h"
-#include "daemon/recorder/tracking/space.h"
-#include "daemon/sources/waits/entry.h"
-
 #define MAX_ENTRIES 1024
-#define MAX_ATTEMPTS 4
-#define MAX_DEFINITIONS 100000
 #define EXITED_ID UINT32_MAX // What the kernel reports once a task's ids are freed.
+#define LATE_NAME_BYTES 8    // In the history, apart from its text.
 
-void batch_init(struct batch *batch, struct replay *replay, struct arena *arena) {
+struct entry {
+    struct chunk_writer *writer;
+    struct resolved_sample resolved;
+};
+
+void batch_init(struct batch *batch, struct replay *replay, struct resolution *resolution,
+                struct history *history) {
     batch->replay = replay;
-    batch->arena = arena;
-    batch->link = (struct link){.arena_fd = arena->fd, .deadline_ns = replay->deadline_ns};
-    batch->entries = TABLE_OF(struct batch_entry);
-    batch->asked = batch->frames = TABLE_OF(uint32_t);
-    batch->definitions = TABLE_OF(struct definition);
+    batch->resolution = resolution;
+    batch->history = history;
+    batch->writers.arena = resolution->arena;
+    batch->writers.kernel = replay->kernel;
+    batch->entries = TABLE_OF(struct entry);
+    batch->requests = TABLE_OF(struct resolution_request);
 }
 
 void batch_release(struct batch *batch) {
-    link_release(&batch->link);
+    labels_release(&batch->labels);
     table_release(&batch->entries);
-    table_release(&batch->asked);
-    table_release(&batch->definitions);
-    table_release(&batch->frames);
-    buffer_release(&batch->commands);
-    buffer_release(&batch->results);
+    table_release(&batch->requests);
 }
 
 static bool passes(const struct batch *batch, const struct queued_sample *sample,
                    enum kernel_landmark landmark) {
-    return kernel_chain_passes(batch->replay->kernel, landmark, batch_words(batch, sample->offset),
-                               sample->kernel_depth);
+    const uint64_t *chain = queued_kernel_chain(batch->writers.arena, sample);
+    return kernel_chain_passes(batch->replay->kernel, landmark, chain, sample->kernel_depth);
 }
 
-static bool is_idle(const struct batch *batch, const struct queued_sample *sample) {
-    const struct event *event = &sample->source->event;
-    return sample->pid == 0 && sample->register_count == 0 && sample->user_depth == 0 &&
-           (event->kind == STREAM_CPU || event->type == PERF_TYPE_HARDWARE) &&
+static bool has_user_side(const struct queued_sample *sample) {
+    return sample->register_count > 0 || sample->user_depth > 0;
+}
+
+static bool is_idle(const struct batch *batch, const struct event *event,
+                    const struct queued_sample *sample) {
+    bool measures_time = event->kind == STREAM_CPU || event->type == PERF_TYPE_HARDWARE;
+    return sample->pid == 0 && measures_time && !has_user_side(sample) &&
            !passes(batch, sample, LANDMARK_SOFTIRQ);
 }
 
-static void choose_user_stack(const struct batch *batch, struct batch_entry *entry,
-                              struct process *process) {
-    const struct queued_sample *sample = entry->sample;
-    if (sample->source->event.call_graph == CALL_GRAPH_NO)
-        entry->truncation = TRUNCATION_NOT_ASKED;
-    if ((sample->register_count == 0 && sample->user_depth == 0) || sample->tid == EXITED_ID ||
-        passes(batch, sample, LANDMARK_NO_USER_STACK))
-        return;
-    entry->truncation = entry->truncation ?: TRUNCATION_NO_MAPPING;
-    if (!process || !process->space || sample->time_ns < process->mappings_ns)
-        return;
-    entry->process = process;
-    entry->space = process->space;
-    process->references++;
-    process->space->references++;
+static const char *name_without_thread(const struct event *event,
+                                       const struct queued_sample *sample) {
+    if (sample->pid != 0)
+        return sample->tid == EXITED_ID ? "[exited]" : "[unknown]";
+    if (has_user_side(sample))
+        return "[outside]"; // Our pid namespace.
+    return event->kind == STREAM_CPU ? "[softirq]" : "swapper";
 }
 
-void batch_add(struct batch *batch, const struct queued_sample *sample) {
-    if (is_idle(batch, sample))
+static uint32_t id_or_none(uint32_t id) {
+    return id == EXITED_ID ? 0 : id;
+}
+
+static struct label *label_peer(struct batch *batch, struct sample_details details,
+                                uint64_t time_ns) {
+    if (details.peer_pid == 0 || details.peer_tid == 0)
+        return NULL;
+    const struct thread *thread =
+        replay_find_thread(batch->replay, details.peer_pid, details.peer_tid, time_ns);
+    return labels_get(&batch->labels, details.peer_pid, details.peer_tid, thread, "[unknown]");
+}
+
+// Returns why the stack ends where it does, if the resolver is not asked.
+static enum truncation request_user_stack(struct batch *batch, const struct event *event,
+                                          const struct queued_sample *sample,
+                                          struct process *process) {
+    bool has_call_graph = event->call_graph != CALL_GRAPH_NO;
+    if (!has_user_side(sample) || sample->tid == EXITED_ID ||
+        passes(batch, sample, LANDMARK_NO_USER_STACK))
+        return has_call_graph ? TRUNCATION_NONE : TRUNCATION_NOT_ASKED;
+    struct space *space = process ? replay_space_at(batch->replay, process, sample->time_ns) : NULL;
+    if (!space)
+        return has_call_graph ? TRUNCATION_NO_MAPPING : TRUNCATION_NOT_ASKED;
+    if (!chunk_writer_has_room(process->tenant)) {
+        tenant_count_refusals(process->tenant, BUDGET_HISTORY, process->pid, 1);
+        return TRUNCATION_OVER_BUDGET;
+    }
+    struct resolution_request request = {
+        .subject = {.process = process, .space = space, .tid = sample->tid, .time_ns = sample->time_ns},
+        .sample = sample,
+        .tag = batch->entries.count - 1};
+    if (table_append(&batch->requests, &request) >= 0) {
+        process->references++;
+        space->references++;
+    }
+    return TRUNCATION_OVERLOAD;
+}
+
+void batch_add(struct batch *batch, struct chunk_writer *writer, const struct queued_sample *sample,
+               struct sample_details details) {
+    const struct event *event = &writer->feed->event;
+    if (is_idle(batch, event, sample))
         return;
     if (batch->entries.count >= MAX_ENTRIES)
         batch_flush(batch);
-    struct thread *thread =
-        sample->pid == 0 || sample->tid == EXITED_ID
-            ? NULL
-            : replay_find_thread(batch->replay, sample->pid, sample->tid, sample->time_ns);
-    int thread_row = batch_store_thread(sample, thread);
-    int row = thread_row < 0 ? thread_row : table_extend(&batch->entries, 1);
+    struct entry entry = {.writer = writer, .resolved = {.sample = sample, .details = details}};
+    entry.resolved.peer = label_peer(batch, details, sample->time_ns);
+    struct thread *thread = NULL;
+    if (sample->pid != 0 && sample->tid != EXITED_ID)
+        thread = replay_find_thread(batch->replay, sample->pid, sample->tid, sample->time_ns);
+    struct process *process = thread ? thread->process : NULL;
+    entry.resolved.tenant = process ? process->tenant : NULL;
+    entry.resolved.label = labels_get(&batch->labels, id_or_none(sample->pid),
+                                      id_or_none(sample->tid), thread, name_without_thread(event, sample));
+    int row = writer->stream && entry.resolved.label ? table_append(&batch->entries, &entry) : -ENOMEM;
     if (row < 0) {
-        sample->source->unstored++;
+        label_unref(entry.resolved.peer);
+        label_unref(entry.resolved.label);
+        writer->unstored++;
         return;
     }
-    struct batch_entry *entry = table_row(&batch->entries, (uint32_t)row);
-    *entry = (struct batch_entry){.sample = sample, .thread_row = (uint32_t)thread_row};
-    choose_user_stack(batch, entry, thread ? thread->process : NULL);
-    entry->value = sample->period;
-    entry->flags = sample->flags;
-    if (sample->source->event.kind == STREAM_WAITS)
-        wait_complete_entry(batch, entry);
+    struct entry *added = table_row(&batch->entries, (uint32_t)row);
+    added->resolved.stack.truncation = request_user_stack(batch, event, sample, process);
 }
 
-static void put_entry(struct buffer *commands, const struct batch_entry *entry) {
-    const struct queued_sample *sample = entry->sample;
-    if (!sample) {
-        buffer_put_varint(commands, COMMAND_LATE_NAMES);
-        buffer_put_varint(commands, entry->process->serial);
-        buffer_put_varint(commands, entry->process->live_threads == 0);
-        return;
+static void store_entries_until(struct batch *batch, uint32_t end) {
+    for (; batch->stored < end; batch->stored++) {
+        struct entry *entry = table_row(&batch->entries, batch->stored);
+        chunk_writer_store(entry->writer, entry->resolved);
+        label_unref(entry->resolved.label);
+        label_unref(entry->resolved.peer);
     }
-    space_put_commands(entry->space, commands);
-    const struct sample_command command = {
-        .space = entry->space->id,
-        .process = entry->process->serial,
-        .chunk = sample->source->stream->serial,
-        .is_compat = sample->abi == PERF_SAMPLE_REGS_ABI_32,
-        .chain = queued_user_chain(sample),
-        .chain_length = sample->user_depth,
-        .registers = queued_registers(sample),
-        .register_count = sample->register_count,
-        .stack = queued_stack(sample),
-        .stack_bytes = sample->stack_bytes,
-    };
-    buffer_put_varint(commands, COMMAND_SAMPLE);
-    for (const uint64_t *word = (const uint64_t *)&command; word < (const uint64_t *)(&command + 1);
-         word++)
-        buffer_put_varint(commands, *word);
 }
 
-static int ask_resolver(struct batch *batch) {
-    struct buffer *dropped = &batch->replay->processes.dropped_spaces;
-    buffer_clear(&batch->commands);
-    buffer_put(&batch->commands, dropped->data, dropped->size);
-    batch->commands.failed |= dropped->failed;
-    buffer_clear(dropped);
-    if (batch->definitions.count > MAX_DEFINITIONS) {
-        buffer_put_varint(&batch->commands, COMMAND_FORGET);
-        table_clear(&batch->definitions);
-    }
-    for (uint32_t i = 0; i < batch->asked.count; i++)
-        put_entry(&batch->commands, batch_asked_entry(batch, i));
-    struct link_handler handler = batch_handler(batch);
-    return link_exchange(&batch->link, &batch->commands, &handler, &batch->results)
-               ?: batch_parse_results(batch);
+static void on_stack(void *context, const struct resolution_request *request,
+                     const struct stack_reply *stack, const struct chunk *frames, uint64_t edition) {
+    struct batch *batch = context;
+    struct entry *entry = table_row(&batch->entries, request->tag);
+    entry->resolved.stack = (struct user_stack){.frames = frames,
+                                                .edition = edition,
+                                                .rows = stack->frames,
+                                                .count = stack->count,
+                                                .truncation = stack->truncation};
+    if (stack->truncation == TRUNCATION_STACK_COPY && request->sample->has_dropped_stack)
+        entry->resolved.stack.truncation = TRUNCATION_OVERLOAD;
+    store_entries_until(batch, request->tag + 1);
 }
 
-// Returns whether something was found at fault, and will be skipped for a while.
-static bool blame(const struct batch *batch, int code) {
-    const char *what = code == -ETIMEDOUT || code == -ETIME ? "hung" : "failed";
-    const struct batch_entry *entry =
-        batch_asked_entry(batch, batch->link.progress->sample_plus_one - 1);
-    uint64_t address = batch->link.progress->address;
-    const struct range *range =
-        entry && entry->space ? ranges_find(&entry->space->ranges, address) : NULL;
-    struct file *file = range ? file_of_owner(range->owner) : NULL;
-    bool is_its_fault = code == -ETIMEDOUT || code == -EPIPE;
-    if (is_its_fault && file) {
-        blame_add(&file->blame);
-        log_warning("the resolver %s on %s, whose frames will have no names for %ju s", what,
-                    file->path, (uintmax_t)(file->blame.duration_ns / NS_PER_SEC));
-    } else if (is_its_fault && entry && entry->process->jit) {
-        blame_add(&entry->process->jit->blame);
-        log_warning("the resolver %s on the JIT map of process %u, which will be skipped for now",
-                    what, entry->process->pid);
-    } else {
-        log_warning("the resolver %s (%s), and is being replaced", what, strerror(-code));
-        return false;
-    }
-    return true;
-}
-
-static void resolve(struct batch *batch) {
-    int r = 0;
-    table_clear(&batch->asked);
-    for (uint32_t row = 0; row < batch->entries.count && r >= 0; row++)
-        if (((struct batch_entry *)table_row(&batch->entries, row))->process)
-            r = table_append(&batch->asked, &row);
-    if (r >= 0 && batch->asked.count == 0)
-        return;
-    for (int attempt = 0; attempt < MAX_ATTEMPTS && r >= 0; attempt++) {
-        if (now_ns() > *batch->replay->deadline_ns || link_start(&batch->link) < 0)
-            break;
-        int code = ask_resolver(batch);
-        if (code == 0)
-            return;
-        link_fail(&batch->link, blame(batch, code));
-        batch->replay->processes.resolver_generation++;
-        table_clear(&batch->definitions);
-        buffer_clear(&batch->replay->processes.dropped_spaces);
-    }
-    batch_do_without_results(batch);
+static void on_late_name(void *context, const struct resolution_request *request, uint64_t id,
+                         const char *name) {
+    struct batch *batch = context;
+    const struct process *process = request->subject.process;
+    struct claim claim = {.budget = BUDGET_HISTORY,
+                          .amount = LATE_NAME_BYTES + (int64_t)strlen(name) / 2,
+                          .pid = process->pid};
+    struct history_note note = {.kind = NOTE_LATE_NAME,
+                                .time_ns = batch->replay->tracking->now(),
+                                .value = (int64_t)id,
+                                .text = name};
+    if (tenant_claim(process->tenant, claim))
+        (void)history_add_note(batch->history, note);
 }
 
 void batch_flush(struct batch *batch) {
-    resolve(batch);
-    for (uint32_t row = 0; row < batch->entries.count; row++) {
-        struct batch_entry *entry = table_row(&batch->entries, row);
-        if (entry->sample)
-            batch_store(batch, entry);
-        space_unref(entry->space);
-        process_unref(entry->process);
+    struct resolution_listener listener = {
+        .on_stack = on_stack, .on_late_name = on_late_name, .context = batch};
+    const struct resolution_request *requests = batch->requests.rows;
+    if (batch->requests.count > 0)
+        resolution_run(batch->resolution, requests, batch->requests.count, &listener);
+    store_entries_until(batch, batch->entries.count);
+    for (uint32_t i = 0; i < batch->requests.count; i++) {
+        space_unref(requests[i].subject.space);
+        process_unref(requests[i].subject.process);
     }
+    table_clear(&batch->requests);
     table_clear(&batch->entries);
-    struct history *history = batch->replay->history;
-    for (struct history_stream *stream = history->streams; stream; stream = stream->next)
-        history_seal_if_full(history, stream, 0);
+    batch->stored = 0;
 }
 
 void batch_fetch_late_names(struct batch *batch, bool of_all) {
+    struct processes *table = &batch->replay->processes;
     struct jit_state *jit, *next;
-    DL_FOREACH (batch->replay->processes.jit, jit)
-        if ((of_all || jit->process->live_threads == 0) &&
-            table_append(&batch->entries, &(struct batch_entry){.process = jit->process}) >= 0)
+    DL_FOREACH (table->jit, jit) {
+        struct resolution_request request = {.subject.process = jit->process};
+        bool is_wanted = of_all || jit->process->live_threads == 0;
+        if (is_wanted && table_append(&batch->requests, &request) >= 0)
             jit->process->references++;
-    if (batch->entries.count > 0)
-        batch_flush(batch);
-    DL_FOREACH_SAFE (batch->replay->processes.jit, jit, next)
+    }
+    batch_flush(batch);
+    DL_FOREACH_SAFE (table->jit, jit, next)
         if (jit->process->live_threads == 0)
-            processes_forget_jit(&batch->replay->processes, jit);
+            processes_forget_jit(table, jit);
 }

@@ -1,5 +1,4 @@
-// Answers the resolver's questions. Only what a sample's own process has mapped can be asked for.
-#include "daemon/recorder/pipeline/batch.h"
+#include "daemon/recorder/pipeline/broker.h"
 
 #include <fcntl.h>
 
@@ -10,23 +9,21 @@
 struct search {
     struct job job;
     int proc_fd;
-    uint32_t pid; // 0 if the process is gone.
-    int handle;   // An O_PATH descriptor to start from, or -1.
+    struct locate_owner owner;
+    int handle; // An O_PATH descriptor to start from, or -1.
     int fds[IO_MAX_FDS];
     size_t fd_count;
 };
 
 struct debug_search {
     struct search search;
-    struct build_id build_id;
-    char link[NAME_MAX + 1];
+    struct question question;
     char path[];
 };
 
 struct jit_search {
     struct search search; // Its handle is the map's folder.
     uint32_t namespace_pid;
-    uint32_t uid;
     uint64_t not_before_ns;
     uint64_t size;
 };
@@ -40,29 +37,27 @@ static void destroy_search(struct job *job) {
 }
 
 // SIZE is that of the kind of search.
-static void *new_search(const struct batch *batch, const struct batch_entry *entry,
+static void *new_search(const struct broker *broker, const struct process *process,
                         void (*run)(struct job *), size_t size) {
+    const struct identity *identity = process->identity;
     struct search *search = calloc(1, size);
-    if (!search)
-        return NULL;
-    search->job = (struct job){run, destroy_search, .urgent = true};
-    search->proc_fd = batch->replay->proc_fd;
-    search->handle = -1;
-    // The main thread may have exited.
-    const struct thread *thread;
-    DL_FOREACH (entry->process->threads, thread)
-        if (thread->ended_ns == 0)
-            break;
-    search->pid = thread ? thread->tid : 0;
+    if (search)
+        *search = (struct search){
+            .job = {.run = run, .destroy = destroy_search, .is_urgent = true},
+            .proc_fd = broker->tracking->proc_fd,
+            .owner = {.tid = process_living_tid(process),
+                      .uid = identity ? identity->uid : UINT32_MAX,
+                      .is_in_container = identity && *identity->container},
+            .handle = -1};
     return search;
 }
 
 // Returns whether the search finished. Either way, the caller drops it.
-static bool run_search(const struct batch *batch, struct search *search,
-                       struct link_answer *answer) {
-    struct opener *opener = sideband_opener(batch->replay->sideband);
-    opener_submit(opener, &search->job);
-    if (!opener_wait(opener, &search->job, replay_job_deadline_ns(batch->replay)))
+static bool run_search(struct broker *broker, struct search *search, struct resource resource,
+                       struct answer *answer) {
+    search->job.resource = resource;
+    broker->resource = resource;
+    if (!tracking_run(broker->tracking, &search->job))
         return false;
     memcpy(answer->fds, search->fds, sizeof answer->fds);
     answer->fd_count = search->fd_count;
@@ -70,75 +65,73 @@ static bool run_search(const struct batch *batch, struct search *search,
     return true;
 }
 
-static void drop_search(const struct batch *batch, struct search *search) {
-    opener_drop(sideband_opener(batch->replay->sideband), &search->job);
+static void drop_search(const struct broker *broker, struct search *search) {
+    opener_drop(broker->tracking->opener, &search->job);
 }
 
 static void find_debug_files(struct job *job) {
     struct debug_search *debug = CONTAINER_OF(job, struct debug_search, search.job);
     struct search *search = &debug->search;
-    search->fd_count = locate_debug_files(search->proc_fd, search->pid, debug->path,
-                                          debug->build_id.hex, debug->link, search->fds);
+    struct debug_names names = {
+        .path = debug->path, .build_id = debug->question.build_id.hex, .link = debug->question.link};
+    search->fd_count = locate_debug_files(search->proc_fd, search->owner, names, search->fds);
 }
 
-static void answer_debug(const struct batch *batch, const struct batch_entry *entry,
-                         const struct file *file, struct cursor question,
-                         struct link_answer *answer) {
+static void answer_debug(struct broker *broker, const struct process *process,
+                         const struct file *file, const struct question *question,
+                         struct answer *answer) {
     size_t path_bytes = strlen(file->path) + 1;
     struct debug_search *debug =
-        new_search(batch, entry, find_debug_files, sizeof *debug + path_bytes);
+        new_search(broker, process, find_debug_files, sizeof *debug + path_bytes);
     if (!debug)
         return;
-    debug->search.job.device = file->key.device;
+    debug->question = *question;
     memcpy(debug->path, file->path, path_bytes);
-    snprintf(debug->build_id.hex, sizeof debug->build_id.hex, "%s", cursor_string(&question));
-    snprintf(debug->link, sizeof debug->link, "%s", cursor_string(&question));
-    run_search(batch, &debug->search, answer);
-    drop_search(batch, &debug->search);
+    run_search(broker, &debug->search, tenant_resource(process->tenant, RESOURCE_DEBUG_FILES), answer);
+    drop_search(broker, &debug->search);
 }
 
 static void find_jit_map(struct job *job) {
     struct jit_search *map = CONTAINER_OF(job, struct jit_search, search.job);
     struct search *search = &map->search;
-    struct stat status;
-    if (map->namespace_pid == 0 && search->pid != 0)
-        map->namespace_pid = procfs_namespace_pid(search->proc_fd, search->pid);
-    if (search->handle < 0 && search->pid != 0)
-        search->handle = locate_temporary_folder(search->proc_fd, search->pid);
+    uint32_t tid = search->owner.tid;
+    if (map->namespace_pid == 0 && tid != 0)
+        map->namespace_pid = procfs_namespace_pid(search->proc_fd, tid);
+    if (search->handle < 0 && tid != 0)
+        search->handle = locate_temporary_folder(search->proc_fd, tid);
     if (search->handle < 0 || map->namespace_pid == 0)
         return;
     CLEANUP(closep)
-    int fd = locate_jit_map(search->proc_fd, search->handle, map->namespace_pid, map->uid,
+    int fd = locate_jit_map(search->proc_fd, search->handle, map->namespace_pid, search->owner.uid,
                             map->not_before_ns);
+    struct stat status;
     if (fd >= 0 && fstat(fd, &status) == 0) {
         map->size = (uint64_t)status.st_size;
         search->fds[search->fd_count++] = take_fd(&fd);
     }
 }
 
-static void answer_jit_map(struct batch *batch, const struct batch_entry *entry,
-                           struct link_answer *answer) {
-    const struct process *process = entry->process;
-    const struct identity *identity = process->identity;
-    struct jit_state *jit = processes_track_jit(&batch->replay->processes, entry->process);
-    struct jit_search *map = jit && !blame_holds(&jit->blame) && identity
-                                 ? new_search(batch, entry, find_jit_map, sizeof *map)
-                                 : NULL;
+static void answer_jit_map(struct broker *broker, struct process *process, struct answer *answer) {
+    struct tracking *tracking = broker->tracking;
+    struct jit_state *jit = processes_track_jit(broker->processes, process);
+    if (!jit || blame_holds(&jit->blame, tracking->now()) || !process->identity)
+        return;
+    struct jit_search *map = new_search(broker, process, find_jit_map, sizeof *map);
     if (!map)
         return;
-    map->search.handle = take_fd(&jit->folder_fd);
+    if (jit->folder_fd >= 0)
+        map->search.handle = fcntl(jit->folder_fd, F_DUPFD_CLOEXEC, 0);
     map->namespace_pid = jit->namespace_pid;
-    map->uid = identity->uid;
     // An older file was left by an earlier process with this pid.
     map->not_before_ns = process->born_ns + (uint64_t)wall_offset_ns() - CLOCK_SLACK_NS;
-    if (run_search(batch, &map->search, answer)) {
-        jit->folder_fd = take_fd(&map->search.handle);
+    if (run_search(broker, &map->search, tenant_resource(process->tenant, RESOURCE_TMP), answer)) {
+        processes_keep_jit_folder(jit, &map->search.handle);
         jit->namespace_pid = map->namespace_pid;
         answer->stamp.size = map->size;
-    } else if (now_ns() < *batch->replay->deadline_ns) {
-        blame_add(&jit->blame);
+    } else if (tracking->now() < tracking->deadline_ns) {
+        blame_add(&jit->blame, tracking->now());
     }
-    drop_search(batch, &map->search);
+    drop_search(broker, &map->search);
 }
 
 static void open_handle(struct job *job) {
@@ -147,52 +140,55 @@ static void open_handle(struct job *job) {
     search->fd_count = search->fds[0] >= 0;
 }
 
-static void answer_file(const struct batch *batch, const struct batch_entry *entry,
-                        struct file *file, const struct range *range, struct link_answer *answer) {
-    int fd =
-        files_borrow(file, (struct mapped_file){entry->sample->tid, range->start, range->end},
-                     entry->sample->time_ns, replay_job_deadline_ns(batch->replay), &answer->stamp);
-    if (fd < 0)
+static void answer_file(struct broker *broker, const struct subject *subject, struct file *file,
+                        uint64_t address, struct answer *answer) {
+    const struct process *process = subject->process;
+    struct borrower borrower = {.tenant = process->tenant,
+                                .tid = subject->tid,
+                                .range = *ranges_find(&subject->space->ranges, address),
+                                .time_ns = subject->time_ns,
+                                .deadline_ns = tracking_job_deadline_ns(broker->tracking)};
+    struct borrowed_file borrowed;
+    if (files_borrow(file, borrower, &borrowed) < 0)
         return;
-    if (!file->is_handle) {
-        answer->fds[answer->fd_count++] = fd;
-        answer->is_borrowed = true;
+    answer->stamp = borrowed.stamp;
+    if (!borrowed.is_handle) {
+        answer->fds[answer->fd_count++] = borrowed.fd;
+        broker->is_borrowed = true;
         return;
     }
-    struct search *search = new_search(batch, entry, open_handle, sizeof *search);
+    struct search *search = new_search(broker, process, open_handle, sizeof *search);
     if (!search)
         return;
-    search->job.device = file->key.device;
-    search->handle = fcntl(fd, F_DUPFD_CLOEXEC, 0);
-    run_search(batch, search, answer);
-    drop_search(batch, search);
+    search->handle = fcntl(borrowed.fd, F_DUPFD_CLOEXEC, 0);
+    run_search(broker, search,
+               resource_of_device(borrowed.stamp.key.device, tenant_numbers(process->tenant)), answer);
+    drop_search(broker, search);
 }
 
-static bool answer(void *context, enum message_type type, struct cursor question,
-                   struct link_answer *out) {
-    struct batch *batch = context;
-    const struct batch_entry *entry = batch_asked_entry(batch, cursor_varint(&question));
-    uint64_t address = cursor_varint(&question);
-    if (entry && type == MESSAGE_JIT_MAP) {
-        answer_jit_map(batch, entry, out);
+struct file *subject_file_at(const struct subject *subject, uint64_t address) {
+    const struct range *range = subject->space ? ranges_find(&subject->space->ranges, address) : NULL;
+    return range ? file_of_owner(range->owner) : NULL;
+}
+
+bool broker_answer(struct broker *broker, const struct subject *subject,
+                   const struct question *question, struct answer *answer) {
+    broker->is_borrowed = false;
+    if (question->type == MESSAGE_JIT_MAP) {
+        answer_jit_map(broker, subject->process, answer);
         return true;
     }
-    const struct range *range =
-        entry && entry->space ? ranges_find(&entry->space->ranges, address) : NULL;
-    struct file *file = range ? file_of_owner(range->owner) : NULL;
-    if (!file || (type != MESSAGE_FILE && type != MESSAGE_DEBUG))
+    struct file *file = subject_file_at(subject, question->address);
+    if (!file)
         return false;
-    if (type == MESSAGE_DEBUG)
-        answer_debug(batch, entry, file, question, out);
-    else if (!blame_holds(&file->blame))
-        answer_file(batch, entry, file, range, out);
+    if (question->type == MESSAGE_DEBUG)
+        answer_debug(broker, subject->process, file, question, answer);
+    else if (!blame_holds(&file->blame, broker->tracking->now()))
+        answer_file(broker, subject, file, question->address, answer);
     return true;
 }
 
-static void close_later(void *context, int fd) {
-    opener_close(sideband_opener(((struct batch *)context)->replay->sideband), fd);
-}
-
-struct link_handler batch_handler(struct batch *batch) {
-    return (struct link_handler){answer, close_later, batch};
+void broker_release_answer(struct broker *broker, const struct answer *answer) {
+    for (size_t i = 0; i < answer->fd_count && !broker->is_borrowed; i++)
+        opener_close(broker->tracking->opener, answer->fds[i], broker->resource);
 }

@@ -1,49 +1,52 @@
-// The thread that owns the process table and the history. It takes rounds from harvest, replays
-// them against the side-band, has them resolved and stores them.
+// The pipeline: the thread that owns the process table and the history. It takes rounds from
+// harvest, replays them against the changes, has them resolved and stores them. All of its state is
+// its own. These functions are for other threads: they hand it work, and return at once.
 #pragma once
 
-#include "daemon/recorder/harvest/harvest.h"
-#include "daemon/recorder/pipeline/batch.h"
-#include "daemon/recorder/pipeline/capture.h"
-#include "daemon/sources/waits/watch.h"
+#include "daemon/recorder/capture.h"
+#include "daemon/recorder/harvest/feed_set.h"
+#include "daemon/recorder/pipeline/overruns.h"
+#include "daemon/recorder/tracking/tracking.h"
 
-// Published after each round, for any thread to read.
-struct pipeline_figures {
-    atomic_uint_fast64_t round_ns;
-    atomic_uint_fast64_t start_ns;
-    atomic_uint_fast64_t history_bytes;
-    atomic_uint_fast64_t history_samples;
-    atomic_uint_fast64_t lost_samples;
-    atomic_uint_fast64_t processes;
-};
+struct pipeline;
 
-struct pipeline {
-    struct mailbox mailbox;
+// All borrowed.
+struct pipeline_links {
+    struct arena *arena;
+    struct tracking *tracking;
+    const struct source_list *sources;
     struct mailbox *main_mailbox;
-    pthread_t thread;
-    bool running;
-    bool stopping;
-    struct task stop_task;
-    struct history *history;
-    struct replay replay;
-    struct batch batch;
-    struct watch watch;
-    atomic_uint_fast64_t deadline_ns; // When a waiting snapshot stops waiting for detail.
-    struct pipeline_figures figures;
+    int root_fd;
 };
 
-// Takes HISTORY. The rest is borrowed.
-int pipeline_new(struct history *history, struct sideband *sideband, struct arena *arena,
-                 int root_fd, int proc_fd, struct mailbox *main_mailbox,
-                 struct pipeline **pipeline);
+// As of the last round.
+struct pipeline_figures {
+    uint64_t round_ns;
+    uint64_t start_ns; // From when the history of the first event is complete.
+    uint64_t history_bytes;
+    uint64_t history_samples;
+    uint64_t lost_samples;
+    uint64_t processes;
+    uint64_t resolver_restarts;
+};
+
+// Takes HISTORY.
+int pipeline_new(struct history *history, struct pipeline_links links, struct pipeline **pipeline);
+// It begins by reading /proc, so the side-band must be on.
 int pipeline_start(struct pipeline *pipeline);
 // Finishes what was posted first.
 void pipeline_free(struct pipeline *pipeline);
 
-// All of these hand work to the thread, and return at once. CONTEXT is the pipeline.
+// CONTEXT is the pipeline.
 void pipeline_post_round(void *context, struct round *round);
-// Frees a stopped harvest after its last round.
-void pipeline_post_retired(struct pipeline *pipeline, struct harvest *harvest);
+// Frees feeds whose rings are closed, after the first round of those that replace them.
+void pipeline_post_old_feeds(struct pipeline *pipeline, struct feed_set *feeds);
+// Fills the capture with what is already stored, in whole chunks.
+void pipeline_post_peek(struct pipeline *pipeline, struct capture *capture);
 // The strings are copied.
 int pipeline_post_notes(struct pipeline *pipeline, const struct history_note *notes, size_t count);
-int pipeline_post_limits(struct pipeline *pipeline, struct history_limits limits);
+// These apply from the next round on.
+void pipeline_set_limits(struct pipeline *pipeline, struct history_limits limits);
+
+struct pipeline_figures pipeline_read_figures(struct pipeline *pipeline);
+void pipeline_read_overruns(struct pipeline *pipeline, struct overrun_list *list);

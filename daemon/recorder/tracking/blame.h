@@ -2,7 +2,7 @@
 // short of memory or CPU does the same to the resolver while it reads libc.
 #pragma once
 
-#include "daemon/base/mailbox.h"
+#include "core/base/base.h"
 
 #define BLAME_FIRST_NS (5 * NS_PER_SEC)
 #define BLAME_GROWTH 8
@@ -13,11 +13,14 @@ struct blame {
     uint64_t duration_ns;
 };
 
-static inline void blame_add(struct blame *blame) {
-    blame->duration_ns = MIN(blame->duration_ns * BLAME_GROWTH, BLAME_LONGEST_NS) ?: BLAME_FIRST_NS;
-    blame->until_ns = now_ns() + blame->duration_ns;
+static inline void blame_add(struct blame *blame, uint64_t time_ns) {
+    if (blame->duration_ns == 0)
+        blame->duration_ns = BLAME_FIRST_NS;
+    else
+        blame->duration_ns = MIN(blame->duration_ns * BLAME_GROWTH, BLAME_LONGEST_NS);
+    blame->until_ns = time_ns + blame->duration_ns;
 }
 
-static inline bool blame_holds(const struct blame *blame) {
-    return now_ns() < blame->until_ns;
+static inline bool blame_holds(const struct blame *blame, uint64_t time_ns) {
+    return time_ns < blame->until_ns;
 }

@@ -1,7 +1,7 @@
 #include "daemon/resolver/child/channel.h"
 
 void channel_send(enum message_type type, const struct buffer *body) {
-    struct message_header header = {type, (uint32_t)body->size};
+    struct message_header header = {.type = type, .size = (uint32_t)body->size};
     channel_must(buffer_status(body));
     channel_must(io_write_all(RESOLVER_SOCKET_FD, &header, sizeof header));
     channel_must(io_write_all(RESOLVER_SOCKET_FD, body->data, body->size));
@@ -25,7 +25,7 @@ size_t channel_receive(struct buffer *body, int fds[IO_MAX_FDS]) {
 
 static struct buffer start_question(const struct channel *channel, uint64_t address) {
     struct buffer question = {0};
-    buffer_put_varint(&question, channel->sample);
+    buffer_put_varint(&question, channel->request);
     buffer_put_varint(&question, address);
     return question;
 }
@@ -48,14 +48,4 @@ size_t channel_ask_debug_files(const struct channel *channel, uint64_t address,
     buffer_put_string(&body, link);
     channel_send(MESSAGE_DEBUG, &body);
     return channel_receive(&body, fds);
-}
-
-void channel_begin_risk(const struct channel *channel, uint64_t address) {
-    channel->progress->address = address;
-    channel->progress->sample_plus_one = channel->sample + 1;
-}
-
-void channel_end_risk(const struct channel *channel) {
-    channel->progress->sample_plus_one = 0;
-    channel->progress->steps++;
 }

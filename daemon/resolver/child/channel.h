@@ -1,13 +1,14 @@
 // The resolver's end of the conversation. It has nobody to report to but the daemon, which
-// replaces it, so any failure here ends the process.
+// replaces it, so any failure here ends the process. The resolver has one thread.
 #pragma once
 
 #include "core/base/buffer.h"
+#include "core/base/io.h"
 #include "daemon/resolver/protocol.h"
 
 struct channel {
     struct progress *progress;
-    uint64_t sample; // The one being worked on.
+    uint64_t request; // The number of the one being worked on.
 };
 
 // Ends the process if R is negative. Otherwise returns it.
@@ -26,7 +27,3 @@ int channel_ask_file(const struct channel *channel, enum message_type type, uint
                      struct file_stamp *stamp);
 size_t channel_ask_debug_files(const struct channel *channel, uint64_t address,
                                const char *build_id, const char *link, int fds[IO_MAX_FDS]);
-
-// Bracket the parsing of whatever is mapped at ADDRESS.
-void channel_begin_risk(const struct channel *channel, uint64_t address);
-void channel_end_risk(const struct channel *channel);

@@ -2,22 +2,31 @@
 // process's map does not name yet gets an id, which a later reading of the map may resolve.
 #pragma once
 
-#include "core/symbols/jit_map.h"
-#include "daemon/resolver/child/channel.h"
+#include "daemon/resolver/child/holdings.h"
+#include "daemon/resolver/child/results.h"
 
 struct jit_process;
 
 struct jit {
-    const struct channel *channel;
+    struct meter *meter;
+    struct results *results;
     struct jit_process *processes;
-    size_t map_bytes;
-    size_t waiting;
-    uint64_t next_id;
+    struct holdings holdings;
+    uint64_t next_id; // For late names and for editions of maps.
     uint64_t batch;
+    // The map that is open, for names that have not been read yet.
+    struct jit_process *open_process;
+    int open_fd;
+    struct table frames; // Those that have been defined, in this edition of the results.
+    uint32_t frames_edition;
 };
 
-// The name at ADDRESS in the current sample's process, or "" and then perhaps an id in *LATE_ID.
-const char *jit_find_name(struct jit *jit, uint64_t process, uint64_t address, uint64_t *late_id);
+void jit_init(struct jit *jit, struct meter *meter, struct results *results);
+void jit_end_batch(struct jit *jit);
 
-// Answers COMMAND_LATE_NAMES.
-void jit_put_late_names(struct jit *jit, uint64_t process, bool has_ended, struct buffer *results);
+// Adds the frame at ADDRESS in the current request's process to the results. Returns whether it has
+// a name.
+bool jit_put_frame(struct jit *jit, uint64_t address);
+
+// Deals with COMMAND_LATE_NAMES.
+void jit_put_late_names(struct jit *jit, bool has_ended);

@@ -1,20 +1,18 @@
-// The resolver's caches: which image each file has, and what is known of each address in an image.
-// An image is shared by files with the same contents, and stays for a while after they are gone.
+// Which image each mapped file has, and what is known of each address in an image. Both are worked
+// out when they are first needed, if the tenant has the allowance for it.
 #pragma once
 
-#include "core/symbols/image.h"
-#include "daemon/resolver/child/channel.h"
-
-struct cached_image;
+#include "daemon/resolver/child/images.h"
 
 struct module {
     uint64_t file_id;
     struct cached_image *image; // NULL if it has none.
     bool is_not_elf;
-    uint64_t batch; // That last used it. The members below are for that batch.
+    bool is_refused; // To the last tenant that asked. Another may have the allowance.
 
-    int fd; // Or -1.
-    bool asked;
+    uint64_t batch; // That last used it. The members below are for that batch.
+    int fd;         // Or -1.
+    bool has_asked;
 };
 
 struct site {
@@ -23,38 +21,33 @@ struct site {
     uint32_t is_call;
     int32_t rule; // A row of the rulebook, or minus an enum truncation.
     uint32_t name;
-    uint32_t stamp; // The caller's: for which file and chunk `definition` holds.
-    uint32_t definition;
+    uint32_t stamp; // The caller's: for which file and edition of the results `frame` holds.
+    uint32_t frame;
 };
 
 struct modules {
-    const struct channel *channel;
+    struct meter *meter;
+    struct images images;
     struct table modules;
     struct table sites;
     struct strings names;
     struct rulebook book;
-    struct cached_image *images; // Most recently used first.
-    size_t image_bytes;
-    uint32_t image_ids;
-    uint64_t batch;
-
-    uint64_t time_ns;
+    struct table open_fds; // uint32_t: the rows of the modules that have one.
     uint32_t max_sites;
-    struct table open_fds;
+    uint64_t batch;
+    uint64_t time_ns;
 };
 
-void modules_init(struct modules *modules, const struct channel *channel, long cpus);
+void modules_init(struct modules *modules, struct meter *meter, long cpus);
 void modules_begin_batch(struct modules *modules, uint64_t time_ns);
-// Closes all descriptors, and trims the caches.
+// Between requests. Trims the caches if they are over their limits.
+void modules_keep_within_limits(struct modules *modules);
+// Closes all descriptors, and frees idle images.
 void modules_end_batch(struct modules *modules);
 
 // The file mapped at ADDRESS in the current sample. Valid until the next call.
 struct module *modules_find(struct modules *modules, uint64_t file_id, uint64_t address);
 
-// For a module with an image. Valid until the next call.
+// For a module with an image. Valid until the next call. NULL if the tenant has no allowance.
 struct site *modules_find_site(struct modules *modules, struct module *module, uint64_t address,
                                uint64_t offset, bool is_call);
-
-const char *module_build_id(const struct module *module);
-const struct arch *module_arch(const struct module *module);
-bool module_is_glibc(const struct module *module);

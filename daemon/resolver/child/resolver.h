@@ -1,4 +1,6 @@
+// The resolver: the daemon's child, which alone parses strangers' files. It has no privilege, no
+// file system and no network, and one thread.
 #pragma once
 
-// The sandboxed child that unwinds and names user stacks. It ends when the daemon hangs up.
-__attribute__((noreturn)) void resolver_main(void);
+// Enters the sandbox, and serves batches until the daemon hangs up.
+_Noreturn void resolver_main(void);

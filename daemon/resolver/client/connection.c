@@ -1,6 +1,8 @@
 #include "daemon/resolver/client/connection.h"
 
-#include "daemon/base/mailbox.h"
+#include "core/base/io.h"
+#include "core/process/procfs.h"
+#include "daemon/base/clock.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -12,9 +14,13 @@
 
 // The largest files that it accepts take about a second each.
 #define HANG_NS (3 * NS_PER_SEC)
-#define LOOK_INTERVAL_MS 100
+#define LOOK_INTERVAL_NS (100 * NS_PER_MS)
+#define STARVED_NS (LOOK_INTERVAL_NS / 10) // Of CPU time between two looks.
+// Waiting for a CPU is no hang, but it counts for this much, so that every wait ends.
+#define STARVED_LOOK_NS (LOOK_INTERVAL_NS / 10)
 #define START_COST_NS (250 * NS_PER_MS)
 #define START_BURST_NS NS_PER_SEC
+#define CHILD_FDS (RESOLVER_END_FD - RESOLVER_SOCKET_FD)
 
 // Moves FD out of the way of the numbers that the child's descriptors are given.
 static int move_up(int fd) {
@@ -22,49 +28,60 @@ static int move_up(int fd) {
     return old < 0 ? -1 : fcntl(old, F_DUPFD_CLOEXEC, RESOLVER_END_FD);
 }
 
-static int spawn(struct link *link, const int fds[RESOLVER_END_FD - RESOLVER_SOCKET_FD]) {
-    char name[] = "profd", option[] = RESOLVER_ARGUMENT;
+// Returns 0 or a positive errno, as posix_spawn does.
+static int arrange_descriptors(posix_spawn_file_actions_t *actions, const int fds[CHILD_FDS]) {
+    int r = 0;
+    for (int i = 0; i < CHILD_FDS && r == 0; i++)
+        r = posix_spawn_file_actions_adddup2(actions, fds[i], RESOLVER_SOCKET_FD + i);
+    if (r == 0)
+        r = posix_spawn_file_actions_addclosefrom_np(actions, RESOLVER_END_FD);
+    if (r == 0)
+        r = posix_spawn_file_actions_addopen(actions, STDIN_FILENO, "/dev/null", O_RDWR, 0);
+    if (r == 0)
+        r = posix_spawn_file_actions_adddup2(actions, STDIN_FILENO, STDOUT_FILENO);
+    return r;
+}
+
+static int spawn(const int fds[CHILD_FDS], pid_t *pid) {
+    char name[] = "profd";
+    char option[] = RESOLVER_ARGUMENT;
     posix_spawn_file_actions_t actions;
     int r = posix_spawn_file_actions_init(&actions);
     if (r != 0)
         return -r;
-    for (int fd = RESOLVER_SOCKET_FD; fd < RESOLVER_END_FD && r == 0; fd++)
-        r = posix_spawn_file_actions_adddup2(&actions, fds[fd - RESOLVER_SOCKET_FD], fd);
-    r = r ?: posix_spawn_file_actions_addclosefrom_np(&actions, RESOLVER_END_FD);
-    r = r ?: posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDWR, 0);
-    r = r ?: posix_spawn_file_actions_adddup2(&actions, STDIN_FILENO, STDOUT_FILENO);
+    r = arrange_descriptors(&actions, fds);
     // This link leads to our own executable even after an upgrade has replaced it.
-    pid_t pid = 0;
-    r = r
-            ?: posix_spawn(&pid, "/proc/self/exe", &actions, NULL, (char *[]){name, option, NULL},
-                           (char *[]){NULL});
+    if (r == 0)
+        r = posix_spawn(pid, "/proc/self/exe", &actions, NULL, (char *[]){name, option, NULL},
+                        (char *[]){NULL});
     posix_spawn_file_actions_destroy(&actions);
-    link->pid = r == 0 ? pid : 0;
     return -r;
 }
 
-static pid_t *find_grave(struct link *link) {
-    pid_t *vacant = NULL;
-    for (pid_t *corpse = link->corpses; corpse < link->corpses + LINK_MAX_CORPSES; corpse++) {
-        if (*corpse != 0 && waitpid(*corpse, NULL, WNOHANG) != 0)
-            *corpse = 0;
-        if (*corpse == 0)
-            vacant = corpse;
+// Returns how many are left. They are first in the list.
+static size_t reap(struct connection *connection) {
+    size_t count = 0;
+    for (size_t i = 0; i < CONNECTION_MAX_UNREAPED; i++) {
+        pid_t pid = connection->unreaped[i];
+        connection->unreaped[i] = 0;
+        if (pid != 0 && waitpid(pid, NULL, WNOHANG) == 0)
+            connection->unreaped[count++] = pid;
     }
-    return vacant;
+    return count;
 }
 
-int link_start(struct link *link) {
-    bool has_grave = find_grave(link);
-    if (link->pid != 0)
+int connection_start(struct connection *connection) {
+    size_t unreaped = reap(connection);
+    if (connection->pid != 0)
         return 0;
-    if (!has_grave || link->next_start_ns > now_ns() + START_BURST_NS)
+    if (unreaped == CONNECTION_MAX_UNREAPED || connection->next_start_ns > now_ns() + START_BURST_NS)
         return -EAGAIN;
     char path[32];
     int pair[2] = {-1, -1};
-    snprintf(path, sizeof path, "/proc/self/fd/%d", link->arena_fd);
+    snprintf(path, sizeof path, "/proc/self/fd/%d", connection->arena_fd);
     (void)socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair);
-    CLEANUP(closep) int ours = pair[0], theirs = move_up(pair[1]);
+    CLEANUP(closep) int ours = pair[0];
+    CLEANUP(closep) int theirs = move_up(pair[1]);
     CLEANUP(closep) int arena = move_up(open(path, O_RDONLY | O_CLOEXEC));
     CLEANUP(closep) int page = move_up(memfd_create("profd-progress", MFD_CLOEXEC));
     if (ours < 0 || theirs < 0 || arena < 0 || page < 0 ||
@@ -73,119 +90,144 @@ int link_start(struct link *link) {
     void *progress = mmap(NULL, sizeof(struct progress), PROT_READ, MAP_SHARED, page, 0);
     if (progress == MAP_FAILED)
         return last_error();
-    int r = spawn(link, (int[]){theirs, arena, page});
+    pid_t pid = 0;
+    int r = spawn((int[]){theirs, arena, page}, &pid);
     if (r < 0) {
         munmap(progress, sizeof(struct progress));
         return r;
     }
-    link->progress = progress;
-    link->socket_fd = take_fd(&ours);
+    connection->pid = pid;
+    connection->progress = progress;
+    connection->socket_fd = take_fd(&ours);
     return 0;
 }
 
-static void end(struct link *link) {
-    if (link->pid == 0)
+void connection_end(struct connection *connection, bool is_explained) {
+    if (!is_explained)
+        connection->next_start_ns = MAX(connection->next_start_ns, now_ns()) + START_COST_NS;
+    if (connection->pid == 0)
         return;
     // Hanging up is all that we can do to a child of another user, if we lack CAP_KILL.
-    kill(link->pid, SIGKILL);
-    closep(&link->socket_fd);
-    munmap(TAKE(link->progress), sizeof(struct progress));
-    pid_t *grave = find_grave(link);
-    if (grave)
-        *grave = link->pid;
-    link->pid = 0;
+    kill(connection->pid, SIGKILL);
+    closep(&connection->socket_fd);
+    munmap(TAKE(connection->progress), sizeof(struct progress));
+    connection->unreaped[reap(connection)] = connection->pid;
+    connection->pid = 0;
 }
 
-void link_fail(struct link *link, bool is_explained) {
-    end(link);
-    link->failures++;
-    if (!is_explained)
-        link->next_start_ns = MAX(link->next_start_ns, now_ns()) + START_COST_NS;
-}
-
-void link_release(struct link *link) {
-    end(link);
+void connection_release(struct connection *connection) {
+    connection_end(connection, true);
     // Reaping it adds its CPU time to ours, for whoever measures us.
-    for (int tries = 0; tries < 100; tries++) {
-        find_grave(link);
-        if (memcmp(link->corpses, (pid_t[LINK_MAX_CORPSES]){0}, sizeof link->corpses) == 0)
-            return;
+    for (int tries = 0; tries < 100 && reap(connection) > 0; tries++)
         usleep(1000);
-    }
 }
 
-static int wait_for(const struct link *link, short events) {
-    uint64_t steps = link->progress->steps;
-    // Counting timeouts, not time, leaves out any time that we were stopped along with it.
-    for (uint64_t still_ns = 0; still_ns < HANG_NS; still_ns += LOOK_INTERVAL_MS * NS_PER_MS) {
-        if (poll(&(struct pollfd){link->socket_fd, events, 0}, 1, LOOK_INTERVAL_MS) > 0)
+static uint64_t cpu_time_ns(pid_t pid) {
+    clockid_t clock;
+    struct timespec time;
+    if (clock_getcpuclockid(pid, &clock) != 0 || clock_gettime(clock, &time) < 0)
+        return 0;
+    return timespec_ns(time);
+}
+
+static bool is_runnable(pid_t pid) {
+    CLEANUP(closep) int proc_fd = open("/proc", O_PATH | O_CLOEXEC);
+    CLEANUP(buffer_release) struct buffer text = {0};
+    struct procfs_stat stat;
+    return procfs_read(proc_fd, (uint32_t)pid, 0, "stat", &text) == 0 &&
+           procfs_parse_stat((char *)text.data, &stat) == 0 && stat.state == 'R';
+}
+
+// How much of the time since the last look counts towards a hang. *CPU_NS is from that look.
+static uint64_t look_at_resolver(struct connection *connection, uint64_t *cpu_ns) {
+    uint64_t before_ns = *cpu_ns;
+    *cpu_ns = cpu_time_ns(connection->pid);
+    if (before_ns == 0 || !is_runnable(connection->pid))
+        return LOOK_INTERVAL_NS;
+    uint64_t used_ns = *cpu_ns - before_ns;
+    if (used_ns < STARVED_NS)
+        connection->starved_ns = now_ns();
+    return MIN(MAX(used_ns, STARVED_LOOK_NS), LOOK_INTERVAL_NS);
+}
+
+// Counting looks, not time, leaves out any time that we were stopped along with it.
+static int wait_for(struct connection *connection, short events) {
+    struct pollfd socket = {.fd = connection->socket_fd, .events = events};
+    uint64_t steps = connection->progress->steps;
+    uint64_t cpu_ns = 0;
+    for (uint64_t still_ns = 0; still_ns < HANG_NS;) {
+        if (poll(&socket, 1, LOOK_INTERVAL_NS / NS_PER_MS) > 0)
             return 0;
-        if (now_ns() > *link->deadline_ns)
+        if (now_ns() > *connection->deadline_ns)
             return -ETIME;
-        if (link->progress->steps != steps)
+        still_ns += look_at_resolver(connection, &cpu_ns);
+        if (connection->progress->steps != steps)
             still_ns = 0;
-        steps = link->progress->steps;
+        steps = connection->progress->steps;
     }
     return -ETIMEDOUT;
 }
 
-static int send_all(const struct link *link, const void *data, size_t size, const int *fds,
+// The descriptors go with the first byte.
+static int send_all(struct connection *connection, const void *data, size_t size, const int *fds,
                     size_t fd_count) {
     for (size_t done = 0; done < size;) {
-        ssize_t count = io_send(link->socket_fd, (const char *)data + done, size - done, fds,
-                                done ? 0 : fd_count);
-        int r = count == -EAGAIN ? wait_for(link, POLLOUT) : (int)MIN(count, 0);
-        if (r < 0)
-            return r;
-        done += (size_t)MAX(count, 0);
+        ssize_t count = io_send(connection->socket_fd, (const char *)data + done, size - done, fds,
+                                done == 0 ? fd_count : 0);
+        if (count == -EAGAIN)
+            count = wait_for(connection, POLLOUT);
+        if (count < 0)
+            return (int)count;
+        done += (size_t)count;
     }
     return 0;
 }
 
-static int receive_all(const struct link *link, void *data, size_t size) {
-    for (size_t done = 0; done < size;) {
-        ssize_t count = read(link->socket_fd, (char *)data + done, size - done);
-        int r = count > 0 ? 0 : count < 0 && errno == EAGAIN ? wait_for(link, POLLIN) : -EPIPE;
-        if (r < 0)
-            return r;
-        done += (size_t)MAX(count, 0);
-    }
-    return 0;
-}
-
-static int answer_question(const struct link *link, const struct link_handler *handler,
-                           uint32_t type, const struct buffer *question) {
-    struct link_answer answer = {.fd_count = 0};
-    if (!handler->answer(handler->context, type, cursor_over(question->data, question->size),
-                         &answer))
-        return -EPROTO;
+int connection_send(struct connection *connection, enum message_type type, const void *body,
+                    size_t size, const int *fds, size_t fd_count) {
+    // A small message goes in one piece, which saves the resolver a wake-up.
     struct {
         struct message_header header;
-        struct file_stamp stamp;
-    } message = {{MESSAGE_ANSWER, sizeof answer.stamp}, answer.stamp};
-    int r = send_all(link, &message, sizeof message, answer.fds, answer.fd_count);
-    for (size_t i = 0; i < answer.fd_count && !answer.is_borrowed; i++)
-        handler->close(handler->context, answer.fds[i]);
-    return r;
+        uint8_t start[sizeof(struct file_stamp)];
+    } first = {.header = {.type = type, .size = (uint32_t)size}};
+    size_t start_bytes = size <= sizeof first.start ? size : 0;
+    memcpy(first.start, body, start_bytes);
+    int r = send_all(connection, &first, sizeof first.header + start_bytes, fds, fd_count);
+    if (r < 0)
+        return r;
+    return send_all(connection, (const uint8_t *)body + start_bytes, size - start_bytes, NULL, 0);
 }
 
-int link_exchange(struct link *link, const struct buffer *batch, const struct link_handler *handler,
-                  struct buffer *results) {
-    struct message_header header = {MESSAGE_BATCH, (uint32_t)batch->size};
-    int r = buffer_status(batch) ?: send_all(link, &header, sizeof header, NULL, 0);
-    r = r ?: send_all(link, batch->data, batch->size, NULL, 0);
-    while (r == 0) {
-        r = wait_for(link, POLLIN) ?: receive_all(link, &header, sizeof header);
-        if (r < 0 || header.size > RESOLVER_MAX_MESSAGE_BYTES)
-            return r ?: -EPROTO;
-        buffer_clear(results);
-        r = buffer_reserve(results, header.size) ? receive_all(link, results->data, header.size)
-                                                 : -ENOMEM;
-        results->size = r == 0 ? header.size : 0;
-        if (r < 0 || header.type == MESSAGE_RESULTS)
+static int receive_all(struct connection *connection, void *data, size_t size) {
+    for (size_t done = 0; done < size;) {
+        ssize_t count = read(connection->socket_fd, (char *)data + done, size - done);
+        if (count > 0) {
+            done += (size_t)count;
+            continue;
+        }
+        int r = count < 0 && errno == EAGAIN ? wait_for(connection, POLLIN) : -EPIPE;
+        if (r < 0)
             return r;
-        r = now_ns() > *link->deadline_ns ? -ETIME
-                                          : answer_question(link, handler, header.type, results);
     }
-    return r;
+    return 0;
+}
+
+int connection_receive(struct connection *connection, uint32_t *type, struct buffer *body) {
+    struct message_header header;
+    int r = wait_for(connection, POLLIN);
+    if (r == 0)
+        r = receive_all(connection, &header, sizeof header);
+    if (r < 0)
+        return r;
+    if (header.size > RESOLVER_MAX_REPLY_BYTES)
+        return -EPROTO;
+    buffer_clear(body);
+    if (!buffer_reserve(body, header.size))
+        return -ENOMEM;
+    r = receive_all(connection, body->data, header.size);
+    if (r < 0)
+        return r;
+    body->size = header.size;
+    *type = header.type;
+    return 0;
 }

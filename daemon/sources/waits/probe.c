@@ -1,75 +1,64 @@
 #include "daemon/sources/waits/probe.h"
 
+#include "arch/arch.h"
 #include "core/perf/open.h"
-#include "core/perf/ring.h"
-#include "daemon/sources/waits/machine.h"
+#include "core/process/procfs.h"
+#include "daemon/base/clock.h"
+#include "daemon/sources/bpf/loader.h"
+#include "daemon/sources/waits/syscalls.h"
 
-#include <bpf/bpf.h>
-#include <bpf/btf.h>
-#include <bpf/libbpf.h>
 #include <sys/epoll.h>
-#include <sys/mman.h>
-#include <sys/utsname.h>
 
-#define KERNEL_TYPES "/sys/kernel/btf/vmlinux"
 #define CPUS_PER_BUDGET 8
-#define MIN_HABITS 2048
-#define HABITS_PER_CPU 256 // Each CPU holds up to 128 free entries back.
-#define MAX_ANSWER_BYTES (256 * MIB)
+#define MIN_MAP_ENTRIES 2048
+#define MAP_ENTRIES_PER_CPU 256 // Each CPU holds up to 128 free entries back.
+#define ADOPTING_DUTY_DIVISOR 100
 
 _Static_assert((int)PROBE_UNINTERRUPTIBLE == WAIT_UNINTERRUPTIBLE &&
                    (int)PROBE_PREEMPTED == WAIT_PREEMPTED && (int)PROBE_ROUTINE == WAIT_ROUTINE,
                "flags are stored as the programs give them");
 
-static _Alignas(8) const uint8_t probe_object[] = {
-#include "daemon/sources/waits/waits.bpf.h"
+static _Alignas(8) const uint8_t object[] = {
+#include "daemon/sources/waits.bpf.h"
 };
 
 // The programs that can sample a task as it resumes, cheapest first.
-static const struct hook {
-    const char *program;
-    const char *tracepoint; // Its type's name.
-} hooks[] = {
-    {"on_doorbell", "btf_trace_irq_work_entry"},
-    {"on_resume", "btf_trace_sched_exit_tp"},
-    {"on_finish_switch"},
+enum hook {
+    HOOK_DOORBELL,
+    HOOK_RESUME,
+    HOOK_KPROBE,
+    HOOKS
+};
+
+static const char *const hook_programs[HOOKS] = {[HOOK_DOORBELL] = "on_doorbell",
+                                                 [HOOK_RESUME] = "on_resume",
+                                                 [HOOK_KPROBE] = "on_finish_switch"};
+
+// Perf events that nobody reads. All that matters is that each record causes a wake-up.
+struct bells {
+    struct ring doorbell;
+    struct ring alarm;
 };
 
 struct probe {
-    struct bpf_object *object;
-    const struct hook *hook;
-    struct bpf_link *hook_link;
-    struct bpf_link *switch_link;
-    struct bpf_link *queries[2];
-    struct bpf_link *new_task_link;
-    struct bpf_link *stamp_link;
-    int alarms_fd; // An epoll of every CPU's alarm.
-    bool is_real_time;
+    // Fixed.
+    struct loader *loader;
     struct probe_state *state;
+    enum hook hook;
+    bool is_real_time;
+    int alarms_fd; // An epoll of every CPU's alarm.
     int cpu_limit;
-    struct {
-        struct ring doorbell;
-        struct ring alarm;
-    } cpus[];
-};
 
-DEFINE_CLEANUP(struct probe, probe_free)
-DEFINE_CLEANUP(struct btf, btf__free)
-DEFINE_CLEANUP(struct bpf_link, bpf_link__destroy)
+    bool is_started;        // The main thread's.
+    uint64_t next_adopt_ns; // The pipeline's.
+    struct bells cpus[];    // Harvest's.
+};
 
 void probe_free(struct probe *probe) {
     if (!probe)
         return;
-    bpf_link__destroy(probe->switch_link);
-    bpf_link__destroy(probe->hook_link);
-    for (size_t i = 0; i < ARRAY_SIZE(probe->queries); i++)
-        bpf_link__destroy(probe->queries[i]);
-    bpf_link__destroy(probe->new_task_link);
-    bpf_link__destroy(probe->stamp_link);
+    loader_free(probe->loader);
     closep(&probe->alarms_fd);
-    if (probe->state)
-        munmap(probe->state, sizeof *probe->state);
-    bpf_object__close(probe->object);
     for (int cpu = 0; cpu < probe->cpu_limit; cpu++) {
         ring_release(&probe->cpus[cpu].doorbell);
         ring_release(&probe->cpus[cpu].alarm);
@@ -77,134 +66,56 @@ void probe_free(struct probe *probe) {
     free(probe);
 }
 
-static struct bpf_program *program(const struct probe *probe, const char *name) {
-    return bpf_object__find_program_by_name(probe->object, name);
-}
+DEFINE_CLEANUP(struct probe, probe_free)
 
-static struct bpf_map *map(const struct probe *probe, const char *name) {
-    return bpf_object__find_map_by_name(probe->object, name);
-}
-
-// On a real-time kernel the doorbell is answered by a thread, much later.
-static const struct hook *choose_hook(const struct btf *types, bool is_real_time) {
+static enum hook choose_hook(const struct kernel_facts *kernel) {
+    // On a real-time kernel the doorbell is answered by a thread, much later.
+    const bool is_usable[HOOKS] = {
+        [HOOK_DOORBELL] = kernel->has_irq_work_entry && !kernel->is_real_time,
+        [HOOK_RESUME] = kernel->has_sched_exit};
     const char *forced = getenv("PROFD_WAITS_HOOK");
-    const struct hook *hook = is_real_time ? hooks + 1 : hooks;
-    while (hook->tracepoint &&
-           ((forced && !streq(forced, hook->program)) ||
-            btf__find_by_name_kind(types, hook->tracepoint, BTF_KIND_TYPEDEF) < 0))
-        hook++;
-    return hook;
+    for (enum hook hook = 0; hook < HOOK_KPROBE; hook++)
+        if (is_usable[hook] && (!forced || streq(forced, hook_programs[hook])))
+            return hook;
+    return HOOK_KPROBE;
 }
 
-static int64_t per_cpu_offset(const struct btf *types, const char *name) {
-    int id = btf__find_by_name_kind(types, ".data..percpu", BTF_KIND_DATASEC);
-    const struct btf_type *section = id < 0 ? NULL : btf__type_by_id(types, (uint32_t)id);
-    for (int i = 0; section && i < btf_vlen(section); i++) {
-        const struct btf_var_secinfo *variable = &btf_var_secinfos(section)[i];
-        if (streq(btf__name_by_offset(types, btf__type_by_id(types, variable->type)->name_off),
-                  name))
-            return variable->offset;
-    }
-    return -1;
-}
-
-// Going by the run queue works where kallsyms lists no variables.
-static int64_t find_preempt_count(const struct btf *types) {
-    int64_t queue = per_cpu_offset(types, "runqueues");
-    int64_t count = per_cpu_offset(types, "__preempt_count");
-    // In Linux 6.2 to 6.14 it follows the pointer to the current task.
-    if (count < 0 && (count = per_cpu_offset(types, "pcpu_hot")) >= 0)
-        count += sizeof(void *);
-    return queue < 0 || count < 0 ? 0 : count - queue;
-}
-
-static int study_kernel(struct probe *probe, struct probe_settings *settings, struct error *error) {
-    if (!machine_describe(settings))
-        return error_set(error, -ENOSYS, "they have not been ported to %s", arch_host()->name);
-    CLEANUP(btf__freep) struct btf *types = btf__parse_raw(KERNEL_TYPES);
-    if (!types)
-        return error_set(error, last_error(),
-                         "can't read " KERNEL_TYPES ": %m. The kernel needs CONFIG_DEBUG_INFO_BTF");
-    struct utsname names;
-    uname(&names);
-    probe->is_real_time = strstr(names.version, "PREEMPT_RT");
-    probe->hook = choose_hook(types, probe->is_real_time);
-    settings->has_doorbell = probe->hook == hooks;
-    settings->preempt_count_offset = find_preempt_count(types);
-    return 0;
-}
-
-static int load(struct probe *probe, const struct probe_settings *settings) {
-    probe->object = bpf_object__open_mem(
-        probe_object, sizeof probe_object,
-        &(struct bpf_object_open_opts){sizeof(struct bpf_object_open_opts), "profd"});
-    if (!probe->object)
-        return last_error();
-    for (const struct hook *hook = hooks; hook < hooks + ARRAY_SIZE(hooks); hook++)
-        bpf_program__set_autoload(program(probe, hook->program), hook == probe->hook);
-    uint32_t cpus = (uint32_t)probe->cpu_limit;
-    bpf_map__set_max_entries(map(probe, "habits"), MAX(MIN_HABITS, HABITS_PER_CPU * cpus));
+static void choose_programs(struct probe *probe) {
+    for (enum hook hook = 0; hook < HOOKS; hook++)
+        if (hook != probe->hook)
+            loader_leave_out(probe->loader, hook_programs[hook]);
     // There any allocation can sleep, which a tracepoint must not. So only the iterator allocates,
     // and as a program that may sleep it does so outside the storage's lock.
     if (probe->is_real_time) {
-        bpf_program__set_autoload(program(probe, "on_new_task"), false);
-        bpf_program__set_flags(program(probe, "stamp_sleepers"), BPF_F_SLEEPABLE);
+        loader_leave_out(probe->loader, "on_new_task");
+        loader_let_sleep(probe->loader, "stamp_sleepers");
     }
-    return bpf_map__set_initial_value(map(probe, ".rodata.settings"), settings, sizeof *settings)
-               ?: bpf_object__load(probe->object);
 }
 
-static int map_state(struct probe *probe) {
-    void *state = mmap(NULL, sizeof *probe->state, PROT_READ | PROT_WRITE, MAP_SHARED,
-                       bpf_map__fd(map(probe, ".data.state")), 0);
-    if (state == MAP_FAILED)
-        return last_error();
-    probe->state = state;
-    probe->alarms_fd = epoll_create1(EPOLL_CLOEXEC);
-    return probe->alarms_fd < 0 ? last_error() : 0;
-}
-
-static int attach(const struct probe *probe, const char *name, struct bpf_link **link) {
-    *link = bpf_program__attach(program(probe, name));
-    return *link ? 0 : last_error();
-}
-
-static int attach_hook(struct probe *probe) {
-    static const char *const names[] = {"finish_task_switch.isra.0", "finish_task_switch"};
-    if (probe->hook->tracepoint)
-        return attach(probe, probe->hook->program, &probe->hook_link);
-    for (size_t i = 0; i < ARRAY_SIZE(names) && !probe->hook_link; i++)
-        probe->hook_link =
-            bpf_program__attach_kprobe(program(probe, probe->hook->program), false, names[i]);
-    return probe->hook_link ? 0 : last_error();
-}
-
-static int iterate(const struct bpf_link *link, struct buffer *out) {
-    CLEANUP(closep) int fd = bpf_iter_create(bpf_link__fd(link));
-    buffer_clear(out);
-    int r = fd < 0 ? fd : -EAGAIN;
-    // The kernel takes a break after a million tasks without output.
-    while (r == -EAGAIN && fd >= 0)
-        r = buffer_read_fd(out, fd, MAX_ANSWER_BYTES);
-    return r;
-}
-
-static int run_once(const struct probe *probe, const char *name) {
-    CLEANUP(bpf_link__destroyp) struct bpf_link *link = NULL;
+static int run_iterator(const struct probe *probe, const char *program) {
     CLEANUP(buffer_release) struct buffer nothing = {0};
-    return attach(probe, name, &link) ?: iterate(link, &nothing);
+    return loader_iterate(probe->loader, program, &nothing);
 }
 
-static int start(struct probe *probe) {
-    int r = map_state(probe) ?: run_once(probe, "prepare");
-    r = r ?: attach(probe, "list_blocked", &probe->queries[PROBE_LIST_BLOCKED]);
-    r = r ?: attach(probe, "describe_marked", &probe->queries[PROBE_DESCRIBE_MARKED]);
-    r = r ?: attach(probe, "stamp_sleepers", &probe->stamp_link);
-    if (r == 0 && !probe->is_real_time)
-        r = attach(probe, "on_new_task", &probe->new_task_link);
-    r = r ?: attach_hook(probe);
-    r = r ?: attach(probe, "on_switch", &probe->switch_link);
-    return r ?: run_once(probe, "stamp_sleepers");
+static int load(struct probe *probe, const struct probe_settings *settings) {
+    static const char *const iterators[] = {"prepare", "stamp_sleepers", "list_blocked",
+                                            "describe_marked"};
+    int r = loader_open(object, sizeof object, &probe->loader);
+    if (r < 0)
+        return r;
+    choose_programs(probe);
+    uint32_t entries = MAX(MIN_MAP_ENTRIES, MAP_ENTRIES_PER_CPU * (uint32_t)probe->cpu_limit);
+    loader_size_map(probe->loader, "habits", 2 * entries);
+    loader_size_map(probe->loader, "accounts", entries);
+    void *state = NULL;
+    r = loader_load(probe->loader, settings, sizeof *settings, &state);
+    probe->state = state;
+    for (size_t i = 0; i < ARRAY_SIZE(iterators) && r == 0; i++)
+        r = loader_attach(probe->loader, iterators[i], NULL);
+    if (r < 0)
+        return r;
+    probe->alarms_fd = epoll_create1(EPOLL_CLOEXEC);
+    return probe->alarms_fd < 0 ? last_error() : run_iterator(probe, "prepare");
 }
 
 static int explain(int code, struct error *error) {
@@ -222,80 +133,143 @@ static int explain(int code, struct error *error) {
                      strerror(-code));
 }
 
-int probe_new(uint64_t threshold_ns, int cpu_limit, struct probe **result, struct error *error) {
-    CLEANUP(probe_freep)
-    struct probe *probe = calloc(1, sizeof *probe + (size_t)cpu_limit * sizeof probe->cpus[0]);
-    if (!probe)
-        return error_set(error, -ENOMEM, "out of memory");
-    probe->alarms_fd = -1;
-    for (; probe->cpu_limit < cpu_limit; probe->cpu_limit++) {
-        probe->cpus[probe->cpu_limit].doorbell = RING_NONE;
-        probe->cpus[probe->cpu_limit].alarm = RING_NONE;
-    }
-    if (!getenv("PROFD_BPF_LOG"))
-        libbpf_set_print(NULL);
-    struct probe_settings settings = {
-        threshold_ns, .scale = (uint32_t)howmany(sysconf(_SC_NPROCESSORS_ONLN), CPUS_PER_BUDGET)};
-    int r = study_kernel(probe, &settings, error);
+int probe_new(int proc_fd, int cpu_limit, struct probe **result, struct error *error) {
+    const struct arch *arch = arch_host();
+    if (arch->saved.words == 0)
+        return error_set(error, -ENOSYS, "they have not been ported to %s", arch->name);
+    struct kernel_facts kernel;
+    int r = loader_study_kernel(&kernel, error);
     if (r < 0)
         return r;
-    r = load(probe, &settings) ?: start(probe);
+    CLEANUP(probe_freep)
+    struct probe *probe = calloc(1, sizeof *probe + (size_t)cpu_limit * sizeof(struct bells));
+    if (!probe)
+        return error_set(error, -ENOMEM, "out of memory");
+    probe->hook = choose_hook(&kernel);
+    probe->is_real_time = kernel.is_real_time;
+    probe->alarms_fd = -1;
+    probe->cpu_limit = cpu_limit;
+    for (int cpu = 0; cpu < cpu_limit; cpu++)
+        probe->cpus[cpu] = (struct bells){.doorbell = RING_NONE, .alarm = RING_NONE};
+    struct probe_settings settings = {
+        .preempt_count_offset = kernel.preempt_count_offset,
+        .scale = (uint32_t)howmany(sysconf(_SC_NPROCESSORS_ONLN), CPUS_PER_BUDGET),
+        .has_doorbell = probe->hook == HOOK_DOORBELL,
+        .pid_namespace = procfs_pid_namespace(proc_fd),
+        .registers = arch->saved};
+    memcpy(settings.syscall_kinds, syscall_kinds, sizeof syscall_kinds);
+    r = load(probe, &settings);
     if (r < 0)
         return explain(r, error);
     *result = TAKE(probe);
     return 0;
 }
 
+static int attach_hook(struct probe *probe) {
+    const char *program = hook_programs[probe->hook];
+    if (probe->hook != HOOK_KPROBE)
+        return loader_attach(probe->loader, program, NULL);
+    if (loader_attach(probe->loader, program, "finish_task_switch.isra.0") == 0)
+        return 0;
+    return loader_attach(probe->loader, program, "finish_task_switch");
+}
+
+void probe_set_threshold(struct probe *probe, uint64_t threshold_ns) {
+    __atomic_store_n(&probe->state->threshold_ns, threshold_ns, __ATOMIC_RELAXED);
+}
+
+int probe_start(struct probe *probe, struct error *error) {
+    if (probe->is_started)
+        return 0;
+    probe_set_threshold(probe, INT64_MAX);
+    int r = probe->is_real_time ? 0 : loader_attach(probe->loader, "on_new_task", NULL);
+    if (r == 0)
+        r = attach_hook(probe);
+    if (r == 0)
+        r = loader_attach(probe->loader, "on_switch", NULL);
+    if (r == 0)
+        r = run_iterator(probe, "stamp_sleepers");
+    if (r < 0) {
+        probe_stop(probe);
+        return explain(r, error);
+    }
+    probe->is_started = true;
+    return 0;
+}
+
+void probe_stop(struct probe *probe) {
+    loader_detach(probe->loader, "on_switch");
+    loader_detach(probe->loader, hook_programs[probe->hook]);
+    loader_detach(probe->loader, "on_new_task");
+    probe->is_started = false;
+}
+
 struct probe_state *probe_state(const struct probe *probe) {
     return probe->state;
 }
 
-// Nobody reads it. All that matters is that each record causes a wake-up.
-static int open_bell(struct probe *probe, const char *map_name, int cpu, struct ring *ring) {
-    ring_release(ring);
-    int fd = perf_open((struct perf_event_attr){.size = sizeof(struct perf_event_attr),
-                                                .type = PERF_TYPE_SOFTWARE,
-                                                .config = PERF_COUNT_SW_BPF_OUTPUT,
-                                                .sample_period = 1,
-                                                .sample_type = PERF_SAMPLE_RAW,
-                                                .watermark = 1,
-                                                .wakeup_watermark = 1},
-                       cpu);
-    int r = fd < 0 ? fd : ring_map(ring, fd, (size_t)getpagesize(), true);
-    return r ?: bpf_map_update_elem(bpf_map__fd(map(probe, map_name)), &cpu, &ring->fd, BPF_ANY);
+int probe_list_blocked(const struct probe *probe, struct buffer *out) {
+    return loader_iterate(probe->loader, "list_blocked", out);
 }
 
-int probe_connect(struct probe *probe, int cpu, int ring_fd) {
-    int r = bpf_map_update_elem(bpf_map__fd(map(probe, "rings")), &cpu, &ring_fd, BPF_ANY);
-    if (r == 0 && probe->hook == hooks)
-        r = open_bell(probe, "doorbells", cpu, &probe->cpus[cpu].doorbell);
-    struct ring *alarm = &probe->cpus[cpu].alarm;
-    if (r == 0)
-        r = open_bell(probe, "alarms", cpu, alarm);
-    struct epoll_event event = {.events = EPOLLIN | EPOLLET};
-    if (r == 0 && epoll_ctl(probe->alarms_fd, EPOLL_CTL_ADD, alarm->fd, &event) < 0)
-        r = last_error();
-    return r;
-}
-
-int probe_ask(const struct probe *probe, enum probe_query query, struct buffer *out) {
-    return iterate(probe->queries[query], out);
+int probe_describe_marked(const struct probe *probe, struct buffer *out) {
+    return loader_iterate(probe->loader, "describe_marked", out);
 }
 
 int probe_storm_fd(const struct probe *probe) {
     return probe->alarms_fd;
 }
 
+static int open_bell(struct probe *probe, const char *map, int cpu, struct ring *ring) {
+    struct perf_event_attr attributes = {.size = sizeof attributes,
+                                         .type = PERF_TYPE_SOFTWARE,
+                                         .config = PERF_COUNT_SW_BPF_OUTPUT,
+                                         .sample_period = 1,
+                                         .sample_type = PERF_SAMPLE_RAW,
+                                         .watermark = 1,
+                                         .wakeup_watermark = 1};
+    CLEANUP(ring_release) struct ring bell = RING_NONE;
+    int fd = perf_open(attributes, cpu);
+    int r = fd < 0 ? fd : ring_map(&bell, fd, (size_t)getpagesize(), true);
+    if (r == 0)
+        r = loader_update(probe->loader, map, &cpu, &bell.fd);
+    if (r < 0)
+        return r;
+    // The old one has served until this moment.
+    ring_release(ring);
+    *ring = bell;
+    bell = RING_NONE;
+    return 0;
+}
+
+int probe_connect(struct probe *probe, int cpu, int ring_fd) {
+    struct bells *bells = &probe->cpus[cpu];
+    int r = loader_update(probe->loader, "rings", &cpu, &ring_fd);
+    if (r == 0 && probe->hook == HOOK_DOORBELL)
+        r = open_bell(probe, "doorbells", cpu, &bells->doorbell);
+    if (r == 0)
+        r = open_bell(probe, "alarms", cpu, &bells->alarm);
+    struct epoll_event event = {.events = EPOLLIN | EPOLLET};
+    if (r == 0 && epoll_ctl(probe->alarms_fd, EPOLL_CTL_ADD, bells->alarm.fd, &event) < 0)
+        r = last_error();
+    return r;
+}
+
 bool probe_take_storm(struct probe *probe) {
     return __atomic_exchange_n(&probe->state->has_storm, false, __ATOMIC_RELAXED);
 }
 
-void probe_adopt_threads(struct probe *probe) {
-    CLEANUP(buffer_release) struct buffer nothing = {0};
-    if (__atomic_exchange_n(&probe->state->has_new_threads, false, __ATOMIC_RELAXED))
-        (void)iterate(probe->stamp_link, &nothing);
+int probe_name_wakers(const struct probe *probe) {
+    return loader_attach_by_descriptor(probe->loader, "on_waking");
 }
 
-int probe_name_wakers(const struct probe *probe) {
-    return bpf_raw_tracepoint_open(NULL, bpf_program__fd(program(probe, "on_waking")));
+void probe_adopt_threads(struct probe *probe) {
+    uint64_t start_ns = now_ns();
+    if (start_ns < probe->next_adopt_ns ||
+        !__atomic_exchange_n(&probe->state->has_new_threads, false, __ATOMIC_RELAXED))
+        return;
+    uint64_t start_cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    (void)run_iterator(probe, "stamp_sleepers");
+    uint64_t took_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - start_cpu_ns;
+    probe->next_adopt_ns = start_ns + MIN(took_ns * ADOPTING_DUTY_DIVISOR, 2 * NS_PER_SEC);
 }

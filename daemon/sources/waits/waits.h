@@ -1,39 +1,25 @@
-// Long waits, as the harvest thread sees them. Those that have ended are samples of an ordinary
-// source. survey.h adds those that have not.
+// Long waits. Those that have ended are the samples of a feed. Those that have not are listed at
+// each snapshot. These functions are for the main thread, and SOURCE is this type's instance.
 #pragma once
 
-#include "core/base/json.h"
-#include "daemon/base/opener.h"
-#include "daemon/config/config.h"
-#include "daemon/recorder/harvest/feed.h"
-#include "daemon/sources/waits/probe.h"
+#include "daemon/recorder/source.h"
+#include "daemon/sources/waits/long_wait.h"
 
-struct waits {
-    struct probe *probe;   // NULL if waits are off.
-    struct source *source; // Borrowed.
+extern const struct source_type source_waits;
+
+struct waits_status {
+    bool is_on;
     struct error why_off;
     uint64_t threshold_ns;
-
-    uint64_t counted[OMITTED_CAUSES]; // Of the probe's omissions, those that are in the history.
-    uint64_t counted_ns;
-    atomic_int wakers_fd; // -1 during a storm of wake-ups.
-    uint64_t wakers_changed_ns;
-    uint64_t wakers_rest_ns;
+    bool is_naming_wakers;
 };
 
-#define WAITS_OFF ((struct waits){.wakers_fd = -1})
+// Any thread may call this one.
+struct waits_status waits_read_status(struct source *source);
+// As in a snapshot's header.
+json_object *waits_describe(const struct waits_status *status);
 
-// Returns the source, without rings yet. If waits can't be had, it returns NULL and keeps why.
-struct source *waits_open(struct waits *waits, const struct recorder_config *config,
-                          struct source_settings settings);
-// After the source has opened its ring there.
-int waits_connect(struct waits *waits, int cpu, struct error *error);
-void waits_give_up(struct waits *waits, const struct error *why);
-void waits_release(struct waits *waits);
-
-// For every round. It counts what was left out: all of it, or what has waited long enough.
-void waits_tend(struct waits *waits, struct round *round, struct opener *opener, bool all);
-
-// For the snapshot's header. For any thread, like the next.
-json_object *waits_describe(const struct waits *waits);
-json_object *waits_describe_status(const struct waits *waits);
+// Has ON_WAIT called on the main thread, once for each unusual wait and each of these lengths that
+// it passes, even while it goes on. The lengths are copied, and replace the earlier ones.
+int waits_watch(struct source *source, const uint64_t *lengths_ns, size_t count,
+                long_wait_handler *on_wait, void *context);

@@ -1,9 +1,12 @@
 #include "daemon/sources/waits/watch.h"
 
-#include "daemon/sources/waits/entry.h"
-#include "daemon/sources/waits/probe.h"
+#include "daemon/recorder/harvest/queued_sample.h"
+#include "daemon/recorder/tracking/replay.h"
 
-#define MAX_NEWS 16384
+#define MAX_NEWS 4096
+// In one look. The rest wait for the next, so that a crowd can't push out a bystander's one wait.
+#define MAX_NEWS_OF_SITE 64
+#define MAX_NEWS_OF_TENANT 512
 // A look takes about 1 us for each thread of the host, so on a crowded one it is made less often.
 #define LOOK_INTERVAL_NS_PER_THREAD (200 * NS_PER_US)
 #define MIN_LOOK_INTERVAL_NS (400 * NS_PER_MS)
@@ -16,7 +19,7 @@ struct reported {
 };
 
 void watch_init(struct watch *watch, struct mailbox *main_mailbox) {
-    *watch = (struct watch){main_mailbox, .lock = PTHREAD_MUTEX_INITIALIZER,
+    *watch = (struct watch){.main_mailbox = main_mailbox, .lock = PTHREAD_MUTEX_INITIALIZER,
                             .lengths = TABLE_OF(uint64_t), .news = TABLE_OF(struct long_wait)};
     watch->reported[0] = watch->reported[1] = TABLE_KEYED(struct reported, duration_ns);
 }
@@ -41,7 +44,8 @@ int watch_set(struct watch *watch, const uint64_t *lengths_ns, size_t count,
     struct table old = watch->lengths;
     watch->lengths = lengths;
     lengths = old;
-    watch->since_ns = old.count == 0 ? now_ns() : watch->since_ns;
+    if (old.count == 0)
+        watch->since_ns = now_ns();
     watch->handler = handler;
     watch->context = context;
     watch->shortest_ns = shortest_ns;
@@ -62,9 +66,10 @@ static void deliver(struct task *task) {
         watch->handler(watch->context, table_row(&news, row));
 }
 
-static uint64_t reported_ns(const struct watch *watch, const struct reported *key) {
+static uint64_t reported_ns(const struct watch *watch, const struct probe_blocked *blocked) {
+    struct reported key = {.tid = blocked->tid, .start_ns = blocked->start_ns};
     for (size_t age = 0; age < ARRAY_SIZE(watch->reported); age++) {
-        int row = table_find(&watch->reported[age], key);
+        int row = table_find(&watch->reported[age], &key);
         if (row >= 0)
             return ((struct reported *)table_row(&watch->reported[age], (uint32_t)row))
                 ->duration_ns;
@@ -72,71 +77,115 @@ static uint64_t reported_ns(const struct watch *watch, const struct reported *ke
     return 0;
 }
 
+static bool passes(uint64_t length_ns, uint64_t before_ns, uint64_t duration_ns) {
+    return before_ns < length_ns && length_ns <= duration_ns;
+}
+
 // A thread that was asleep before anyone watched is taken to be idle, unless it is on a lock.
-static bool is_worrying(struct watch *watch, const struct probe_blocked *blocked) {
+static bool is_news(struct watch *watch, const struct probe_blocked *blocked, uint64_t before_ns,
+                    uint64_t duration_ns) {
     LOCKED(&watch->lock);
-    return !(blocked->flags & WAIT_ROUTINE) && blocked->kind != KIND_WORK &&
-           (blocked->kind == KIND_STALL || blocked->start_ns >= watch->since_ns);
+    if ((blocked->flags & WAIT_ROUTINE) || blocked->kind == KIND_WORK ||
+        (blocked->kind != KIND_STALL && blocked->start_ns < watch->since_ns))
+        return false;
+    for (uint32_t row = 0; row < watch->lengths.count; row++)
+        if (passes(*(uint64_t *)table_row(&watch->lengths, row), before_ns, duration_ns))
+            return true;
+    return false;
 }
 
 static void post(struct watch *watch, struct long_wait wait, uint64_t before_ns) {
     LOCKED(&watch->lock);
     for (uint32_t row = 0; row < watch->lengths.count && watch->news.count < MAX_NEWS; row++) {
         wait.length_ns = *(uint64_t *)table_row(&watch->lengths, row);
-        if (before_ns < wait.length_ns && wait.length_ns <= wait.duration_ns &&
-            table_append(&watch->news, &wait) == 0)
+        if (!passes(wait.length_ns, before_ns, wait.duration_ns))
+            continue;
+        bool is_first = table_append(&watch->news, &wait) == 0;
+        if (is_first)
             mailbox_post(watch->main_mailbox, &watch->task, deliver);
     }
 }
 
-// Returns whether the wait is one to remember.
-static bool consider(struct watch *watch, struct replay *replay,
-                     const struct probe_blocked *blocked, uint64_t time_ns) {
-    struct long_wait wait = {blocked->pid, blocked->tid,
-                             .duration_ns = time_ns - MIN(time_ns, blocked->start_ns),
+static uint64_t duration_at(const struct probe_blocked *blocked, uint64_t time_ns) {
+    return time_ns - MIN(time_ns, blocked->start_ns);
+}
+
+static void report(struct watch *watch, struct replay *replay, const struct probe_blocked *blocked,
+                   uint64_t before_ns, uint64_t time_ns) {
+    struct long_wait wait = {.pid = blocked->pid,
+                             .tid = blocked->tid,
+                             .uid = UINT32_MAX,
+                             .duration_ns = duration_at(blocked, time_ns),
                              .is_ongoing = blocked->flags & WAIT_ONGOING};
-    if (wait.duration_ns < watch->shortest_ns || !is_worrying(watch, blocked))
-        return false;
-    uint64_t before_ns = reported_ns(watch, &(struct reported){blocked->tid, blocked->start_ns});
     const struct thread *thread = replay_find_thread(replay, wait.pid, wait.tid, time_ns);
+    const struct identity *identity = thread ? thread->process->identity : NULL;
     if (thread) {
         memcpy(wait.comm, thread->comm, sizeof wait.comm);
         memcpy(wait.process, thread->process->comm, sizeof wait.process);
-        if (thread->process->identity)
-            memcpy(wait.unit, thread->process->identity->unit, sizeof wait.unit);
+    }
+    if (identity) {
+        wait.uid = identity->uid;
+        memcpy(wait.unit, identity->unit, sizeof wait.unit);
+        memcpy(wait.cgroup, identity->cgroup, strnlen(identity->cgroup, sizeof wait.cgroup - 1));
     }
     post(watch, wait, before_ns);
-    return true;
 }
 
-void watch_ended(struct watch *watch, struct replay *replay, const struct arena *arena,
-                 const struct queued_sample *sample) {
+void watch_ended(struct watch *watch, struct replay *replay, const struct queued_sample *sample,
+                 struct probe_wait wait) {
     if (watch->shortest_ns == 0)
         return;
-    struct probe_wait wait = wait_of_sample(arena, sample);
-    consider(watch, replay,
-             &(struct probe_blocked){wait.start_ns, .pid = sample->pid, sample->tid,
-                                     .flags = wait.flags, .kind = wait.kind},
-             sample->time_ns);
+    struct probe_blocked blocked = {.start_ns = wait.start_ns,
+                                    .pid = sample->pid,
+                                    .tid = sample->tid,
+                                    .flags = wait.flags,
+                                    .kind = wait.kind};
+    uint64_t before_ns = reported_ns(watch, &blocked);
+    if (is_news(watch, &blocked, before_ns, duration_at(&blocked, sample->time_ns)))
+        report(watch, replay, &blocked, before_ns, sample->time_ns);
+}
+
+struct turns {
+    uint64_t key; // A site or a tenant.
+    uint64_t count;
+};
+
+static bool take_turn(struct table *turns, uint64_t key, uint64_t most) {
+    int row = table_intern(turns, &(struct turns){.key = key});
+    return row < 0 || ((struct turns *)table_row(turns, (uint32_t)row))->count++ < most;
+}
+
+static uint64_t look_interval_ns(uint64_t shortest_ns, size_t thread_count) {
+    uint64_t wanted_ns = MIN(MAX(shortest_ns / 5, MIN_LOOK_INTERVAL_NS), MAX_LOOK_INTERVAL_NS);
+    return MAX(wanted_ns, thread_count * LOOK_INTERVAL_NS_PER_THREAD);
 }
 
 void watch_blocked(struct watch *watch, struct replay *replay, const struct probe *probe) {
     CLEANUP(buffer_release) struct buffer list = {0};
-    uint64_t time_ns = now_ns(), shortest_ns = watch->shortest_ns;
-    if (shortest_ns == 0 || !probe || time_ns < watch->look_due_ns ||
-        probe_ask(probe, PROBE_LIST_BLOCKED, &list) < 0)
+    CLEANUP(table_release) struct table turns = TABLE_KEYED(struct turns, count);
+    uint64_t time_ns = now_ns();
+    uint64_t shortest_ns = watch->shortest_ns;
+    if (shortest_ns == 0 || time_ns < watch->look_due_ns || probe_list_blocked(probe, &list) < 0)
         return;
     size_t count = list.size / sizeof(struct probe_blocked);
-    watch->look_due_ns =
-        time_ns + MAX(MIN(MAX(shortest_ns / 5, MIN_LOOK_INTERVAL_NS), MAX_LOOK_INTERVAL_NS),
-                      count * LOOK_INTERVAL_NS_PER_THREAD);
+    watch->look_due_ns = time_ns + look_interval_ns(shortest_ns, count);
     struct table reported = TABLE_KEYED(struct reported, duration_ns);
-    struct probe_blocked *blocked = (void *)list.data;
-    for (; count > 0; count--, blocked++) {
+    for (size_t i = 0; i < count; i++) {
+        struct probe_blocked *blocked = (struct probe_blocked *)list.data + i;
+        uint64_t duration_ns = duration_at(blocked, time_ns);
+        if (duration_ns < shortest_ns)
+            continue;
+        struct reported entry = {
+            .tid = blocked->tid, .start_ns = blocked->start_ns, .duration_ns = reported_ns(watch, blocked)};
         blocked->flags |= WAIT_ONGOING;
-        if (consider(watch, replay, blocked, time_ns))
-            (void)table_intern(&reported, &(struct reported){blocked->tid, blocked->start_ns,
-                                                             time_ns - blocked->start_ns});
+        if (is_news(watch, blocked, entry.duration_ns, duration_ns) &&
+            take_turn(&turns, blocked->site, MAX_NEWS_OF_SITE) &&
+            take_turn(&turns, blocked->tenant, MAX_NEWS_OF_TENANT)) {
+            report(watch, replay, blocked, entry.duration_ns, time_ns);
+            entry.duration_ns = duration_ns;
+        }
+        if (entry.duration_ns > 0)
+            (void)table_intern(&reported, &entry);
     }
     table_release(&watch->reported[1]);
     watch->reported[1] = watch->reported[0];

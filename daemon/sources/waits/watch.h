@@ -2,34 +2,20 @@
 #pragma once
 
 #include "core/base/table.h"
-#include "core/process/procfs.h"
 #include "daemon/base/mailbox.h"
+#include "daemon/sources/waits/long_wait.h"
+#include "daemon/sources/waits/probe.h"
 
 #include <stdatomic.h>
 
-struct probe;
 struct queued_sample;
 struct replay;
-struct arena;
-
-struct long_wait {
-    uint32_t pid;
-    uint32_t tid;
-    char comm[COMM_BYTES];
-    char process[COMM_BYTES];
-    char unit[sizeof((struct identity){0}.unit)];
-    uint64_t duration_ns;
-    uint64_t length_ns; // The one that it has passed.
-    bool is_ongoing;
-};
-
-typedef void long_wait_handler(void *context, const struct long_wait *wait);
 
 struct watch {
     struct mailbox *main_mailbox;
     atomic_uint_fast64_t shortest_ns; // 0: nothing is watched for.
 
-    pthread_mutex_t lock;
+    pthread_mutex_t lock; // For these, which both threads use.
     struct table lengths; // uint64_t
     uint64_t since_ns;
     long_wait_handler *handler;
@@ -50,6 +36,6 @@ int watch_set(struct watch *watch, const uint64_t *lengths_ns, size_t count,
               long_wait_handler *handler, void *context);
 
 // For the pipeline's thread: with each wait that has ended, and after each round.
-void watch_ended(struct watch *watch, struct replay *replay, const struct arena *arena,
-                 const struct queued_sample *sample);
+void watch_ended(struct watch *watch, struct replay *replay, const struct queued_sample *sample,
+                 struct probe_wait wait);
 void watch_blocked(struct watch *watch, struct replay *replay, const struct probe *probe);

@@ -1,13 +1,12 @@
 // Tells routine waits from unusual ones, and decides which to keep.
 //
-// Waits are alike if they share a site and a length. Threads share their habits, so that a pool of
-// thousands costs no more than one thread. Updates race, which at worst miscounts a repeat.
+// Waits are alike if they share a site and a length. A tenant's threads share their habits, so that
+// a pool of thousands costs no more than one thread. A habit is only begun by a wait that is kept,
+// so nobody can flush out the others'. Updates race, which at worst miscounts a repeat.
 #pragma once
 
-#include "kernel.h"
-#include "shared.h"
+#include "daemon/sources/waits/bpf/budgets.h"
 
-#define SECOND 1000000000ULL
 #define FRESH_REPEATS 16              // So many of a habit are kept, routine or not.
 #define FORGET_AFTER_NS (60 * SECOND) // Plus eight times the length.
 #define MAIN_STACK_BYTES (8 << 20)
@@ -20,15 +19,9 @@
 #define FUTEX_LOCK_PI2 13
 #define LOCKED_WITH_WAITERS 2 // What the mutexes of glibc, Rust and Go wait on.
 
-const volatile struct probe_settings settings SEC(".rodata.settings");
-struct probe_state state SEC(".data.state");
-
-// Token buckets, each as the time at which it will be full again.
-uint64_t stalls_full_ns, preempted_full_ns, fresh_full_ns, repeats_full_ns;
-
 struct habit {
     uint64_t seen_ns;
-    uint64_t full_ns;
+    uint64_t full_ns; // A token bucket, as the time at which it will be full again.
     uint64_t longest_ns; // In the entry for a site as a whole: of its routine waits.
     uint64_t count;
 };
@@ -44,11 +37,6 @@ struct place {
     enum wait_kind kind;
 };
 
-static __always_inline uint64_t mix(uint64_t hash, uint64_t word) {
-    hash = (hash ^ word) * 0x9e3779b97f4a7c15;
-    return hash ^ hash >> 29;
-}
-
 static __always_inline uint64_t read_register(struct task_struct *task, uint8_t word) {
     uint64_t value = 0;
     bpf_probe_read_kernel(&value, sizeof value, (uint64_t *)bpf_task_pt_regs(task) + word);
@@ -56,12 +44,17 @@ static __always_inline uint64_t read_register(struct task_struct *task, uint8_t 
 }
 
 static __always_inline enum wait_kind futex_kind(struct task_struct *task) {
-    uint64_t command = read_register(task, settings.registers.futex_operation) & FUTEX_COMMAND;
+    enum {
+        OPERATION = 1,
+        VALUE = 2,
+        TIMEOUT = 3
+    };
+    uint64_t command = read_register(task, settings.registers.arguments[OPERATION]) & FUTEX_COMMAND;
     if (command == FUTEX_LOCK_PI || command == FUTEX_LOCK_PI2)
         return KIND_STALL;
-    if (command != FUTEX_WAIT || read_register(task, settings.registers.futex_timeout) != 0)
+    if (command != FUTEX_WAIT || read_register(task, settings.registers.arguments[TIMEOUT]) != 0)
         return KIND_TIMER;
-    return (uint32_t)read_register(task, settings.registers.futex_value) == LOCKED_WITH_WAITERS
+    return (uint32_t)read_register(task, settings.registers.arguments[VALUE]) == LOCKED_WITH_WAITERS
                ? KIND_STALL
                : KIND_OTHER;
 }
@@ -95,18 +88,20 @@ static __always_inline uint64_t hash_name(const struct task_struct *task) {
 // The depth of the stack stands in for the call path, which would cost a hundred times more.
 static __always_inline struct place find_place(struct task_struct *task, uint32_t wait_state) {
     uint64_t site = mix(mix(hash_name(task), program_of(task)), wait_state);
+    site = mix(mix(site, user_of(task)), group_of(task));
     if (wait_state == PROBE_PREEMPTED) {
         bool gives_way = task->static_prio > PRIORITY_OF_NICE_0 || task->policy == POLICY_IDLE;
-        return (struct place){site, gives_way ? KIND_OTHER : KIND_STALL};
+        return (struct place){.site = site, .kind = gives_way ? KIND_OTHER : KIND_STALL};
     }
     if (!has_user_side(task))
-        return (struct place){site, KIND_OTHER};
+        return (struct place){.site = site, .kind = KIND_OTHER};
     uint32_t number = read_register(task, settings.registers.syscall);
-    uint64_t sp = read_register(task, settings.registers.sp), depth = task->mm->start_stack - sp;
+    uint64_t sp = read_register(task, settings.registers.sp);
+    uint64_t depth = task->mm->start_stack - sp;
     site = mix(site, depth < MAIN_STACK_BYTES ? depth : sp & PAGE_OFFSET);
     site = mix(site, (read_register(task, settings.registers.pc) & PAGE_OFFSET) << 32 | number);
     enum wait_kind kind = wait_state == PROBE_SLEEPING ? syscall_kind(task, number) : KIND_STALL;
-    return (struct place){mix(site, kind), kind};
+    return (struct place){.site = mix(site, kind), .kind = kind};
 }
 
 // The two leading bits of the length: 1, 1.5, 2, 3, 4, 6 and so on.
@@ -119,15 +114,17 @@ static __always_inline uint64_t length_class(uint64_t duration_ns) {
 
 static __always_inline struct habit *recall(uint64_t key, uint64_t duration_ns, uint64_t now_ns) {
     struct habit *habit = bpf_map_lookup_elem(&habits, &key);
-    if (!habit) {
-        bpf_map_update_elem(&habits, &key, &(struct habit){0}, UPDATE_IF_ABSENT);
-        if (!(habit = bpf_map_lookup_elem(&habits, &key)))
-            return NULL;
-    }
+    if (!habit)
+        return NULL;
     if (now_ns > habit->seen_ns + FORGET_AFTER_NS + 8 * duration_ns)
         *habit = (struct habit){0};
     habit->seen_ns = now_ns;
     return habit;
+}
+
+static __always_inline struct habit *begin_habit(uint64_t key, uint64_t now_ns) {
+    bpf_map_update_elem(&habits, &key, &(struct habit){.seen_ns = now_ns}, UPDATE_IF_ABSENT);
+    return bpf_map_lookup_elem(&habits, &key);
 }
 
 static __always_inline bool take_token(uint64_t *full_ns, uint64_t now_ns, uint64_t interval_ns,
@@ -139,48 +136,72 @@ static __always_inline bool take_token(uint64_t *full_ns, uint64_t now_ns, uint6
     return true;
 }
 
-// Stalls, waits for a CPU, new habits and repeats have a budget each, and within it the first of a
-// habit reach deeper than the rest.
-static __always_inline bool admit(struct habit *habit, const struct probe_blocked *wait,
-                                  uint64_t now_ns) {
-    uint64_t count = habit->count, second = SECOND / settings.scale;
-    uint64_t burst = (count < 2 ? 512 : count < FRESH_REPEATS ? 256 : 128) * settings.scale;
-    if (wait->kind == KIND_STALL) {
-        if (count >= FRESH_REPEATS && !take_token(&habit->full_ns, now_ns, SECOND / 4, 48))
-            return false;
-        return wait->flags == PROBE_PREEMPTED
-                   ? take_token(&preempted_full_ns, now_ns, second / 10, burst / 2)
-                   : take_token(&stalls_full_ns, now_ns, second / 20, burst);
-    }
-    if (count < FRESH_REPEATS)
-        return take_token(&fresh_full_ns, now_ns, second / 10, burst);
-    return take_token(&habit->full_ns, now_ns, 60 * SECOND, 8) &&
-           take_token(&repeats_full_ns, now_ns, second, burst);
+// Past its first repeats, one habit is kept only so often, however much budget there is.
+static __always_inline bool is_due(struct habit *habit, enum wait_kind kind, uint64_t now_ns) {
+    if (!habit || habit->count < FRESH_REPEATS)
+        return true;
+    if (kind == KIND_STALL)
+        return take_token(&habit->full_ns, now_ns, SECOND / 4, 48);
+    return take_token(&habit->full_ns, now_ns, 60 * SECOND, 8);
+}
+
+// The first waits of a habit reach deeper into their budget than the rest.
+static __always_inline struct claim claim_for(const struct probe_blocked *wait, uint64_t repeats) {
+    struct claim claim = {.class = CLASS_FRESH, .reach = REACH_MIDDLE};
+    if (wait->kind == KIND_STALL)
+        claim.class = wait->flags == PROBE_PREEMPTED ? CLASS_PREEMPTED : CLASS_STALLS;
+    else if (repeats >= FRESH_REPEATS)
+        claim.class = CLASS_REPEATS;
+    if (repeats < 2)
+        claim.reach = REACH_DEEP;
+    else if (repeats >= FRESH_REPEATS)
+        claim.reach = REACH_SHALLOW;
+    return claim;
+}
+
+static __always_inline uint64_t repeats_until_routine(enum wait_kind kind) {
+    if (kind == KIND_WORK)
+        return 1;
+    return kind == KIND_TIMER ? 2 : FRESH_REPEATS;
 }
 
 static __always_inline void omit(enum probe_omission cause) {
     __sync_fetch_and_add(&state.omitted[cause], 1);
 }
 
+static __always_inline void note_refusal(const struct probe_blocked *wait) {
+    struct probe_refusals *slot = &state.refusals[wait->tenant % PROBE_REFUSAL_SLOTS];
+    slot->pid = wait->pid;
+    slot->tid = wait->tid;
+    __sync_fetch_and_add(&slot->count, 1);
+}
+
+static __always_inline void note_routine_length(uint64_t site, uint64_t duration_ns, uint64_t now_ns) {
+    struct habit *whole = recall(site, duration_ns, now_ns);
+    if (!whole)
+        whole = begin_habit(site, now_ns);
+    if (whole && whole->longest_ns < duration_ns)
+        whole->longest_ns = duration_ns;
+}
+
 // Learns from a wait that has ended, and returns whether to keep it.
-static __always_inline bool judge(const struct probe_blocked *wait, uint64_t duration_ns,
-                                  uint64_t now_ns, bool *is_routine) {
-    uint64_t length = wait->kind == KIND_WORK ? 0 : length_class(duration_ns);
-    struct habit *habit = recall(mix(wait->site, length), duration_ns, now_ns);
-    if (!habit) {
-        omit(OMITTED_FAILED);
-        return false;
-    }
-    uint64_t repeats = wait->kind == KIND_WORK ? 1 : wait->kind == KIND_TIMER ? 2 : FRESH_REPEATS;
-    *is_routine = wait->kind != KIND_STALL && habit->count >= repeats;
-    bool is_kept = admit(habit, wait, now_ns);
+static __always_inline bool judge(struct task_struct *task, const struct probe_blocked *wait,
+                                  uint64_t duration_ns, uint64_t now_ns, bool *is_routine) {
+    uint64_t key = mix(wait->site, wait->kind == KIND_WORK ? 0 : length_class(duration_ns));
+    struct habit *habit = recall(key, duration_ns, now_ns);
+    uint64_t repeats = habit ? habit->count : 0;
+    uint64_t routine_repeats = repeats_until_routine(wait->kind);
+    *is_routine = wait->kind != KIND_STALL && repeats >= routine_repeats;
+    bool is_wanted = is_due(habit, wait->kind, now_ns);
+    bool is_kept = is_wanted && budget_take(task, claim_for(wait, repeats), now_ns);
     if (!is_kept)
         omit(*is_routine ? OMITTED_ROUTINE : OMITTED_OVER_BUDGET);
-    if (++habit->count >= repeats && wait->kind != KIND_STALL) {
-        struct habit *whole = recall(wait->site, duration_ns, now_ns);
-        if (whole && whole->longest_ns < duration_ns)
-            whole->longest_ns = duration_ns;
-    }
+    if (is_wanted && !is_kept && !*is_routine)
+        note_refusal(wait);
+    if (!habit && is_kept)
+        habit = begin_habit(key, now_ns);
+    if (habit && ++habit->count >= routine_repeats && wait->kind != KIND_STALL)
+        note_routine_length(wait->site, duration_ns, now_ns);
     return is_kept;
 }
 

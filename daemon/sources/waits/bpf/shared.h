@@ -1,9 +1,9 @@
 // What the BPF programs and the daemon both know. Ids are those of the daemon's pid namespace.
 #pragma once
 
-#include <stdint.h>
+#include "arch/saved_registers.h"
 
-#define PROBE_REGISTER_WORDS 33
+#define PROBE_REFUSAL_SLOTS 64
 #define PROBE_CHAIN_DEPTH 64
 #define PROBE_SYSCALLS 512
 #define PROBE_MARKS 65536
@@ -26,26 +26,13 @@ enum wait_kind {
     KIND_FUTEX, // Only in the table of system calls: it depends on the arguments.
 };
 
-// Which words of struct pt_regs hold what.
-struct probe_registers {
-    uint8_t words;
-    uint8_t pc;
-    uint8_t sp;
-    uint8_t syscall;
-    uint8_t futex_operation;
-    uint8_t futex_value;
-    uint8_t futex_timeout;
-    uint8_t mode; // That word equals compat_mode in a 32-bit task.
-    uint8_t compat_mode;
-};
-
 // Fixed before loading.
 struct probe_settings {
-    uint64_t threshold_ns;
     int64_t preempt_count_offset; // From a CPU's run queue. 0 if the count is in the task.
     uint32_t scale;               // Of the budgets, for large hosts.
     uint32_t has_doorbell;
-    struct probe_registers registers;
+    uint32_t pid_namespace;       // The inode number of the daemon's.
+    struct arch_saved_registers registers;
     uint8_t syscall_kinds[PROBE_SYSCALLS];
 };
 
@@ -56,12 +43,21 @@ enum probe_omission {
     OMITTED_CAUSES
 };
 
+// How often a tenant's waits were refused. Tenants whose hashes collide share a slot.
+struct probe_refusals {
+    uint32_t count;
+    uint32_t pid; // These two are of the last.
+    uint32_t tid;
+};
+
 // Mapped by the daemon.
 struct probe_state {
+    uint64_t threshold_ns; // The daemon sets it.
     uint64_t omitted[OMITTED_CAUSES];
     // The programs set these two, and the daemon clears them.
     uint32_t has_storm;
     uint32_t has_new_threads; // Some thread has no record, so its waits go unseen.
+    struct probe_refusals refusals[PROBE_REFUSAL_SLOTS];
     // The daemon marks the threads to describe, and on_switch flags each when it next runs.
     uint8_t marks[PROBE_MARKS];
 };
@@ -86,6 +82,7 @@ struct probe_blocked {
     uint64_t site; // Equal for threads that wait at the same place in the same program.
     uint32_t pid;
     uint32_t tid;
+    uint32_t tenant; // A hash of its user and cgroup.
     uint32_t cpu;
     uint16_t flags;
     uint16_t kind;
@@ -95,6 +92,6 @@ struct probe_details {
     struct probe_blocked blocked;
     uint32_t has_registers;
     int32_t chain_bytes;
-    uint64_t registers[PROBE_REGISTER_WORDS];
+    uint64_t registers[ARCH_MAX_SAVED_WORDS];
     uint64_t chain[PROBE_CHAIN_DEPTH];
 };

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
-// Finds long waits. docs/waits.md explains the design.
+// Finds long waits. docs/internals/bpf.md explains the design.
 //
 // Each hook in the scheduler costs about 100 ns a switch even if it is empty, so on x86 only
 // on_switch runs that often. It can't read the stack of the task that it is switching to. So it
@@ -9,7 +9,7 @@
 // The scheduler calls its hooks with its own locks held. An allocation there can wake kswapd, which
 // takes the same locks, and the machine is dead. So only `add_thread` allocates, and no scheduler
 // hook calls it.
-#include "habits.h"
+#include "daemon/sources/waits/bpf/habits.h"
 
 // Only the kernel calls the programs.
 #pragma clang diagnostic ignored "-Wmissing-prototypes"
@@ -60,21 +60,16 @@ struct {
 } wakeups SEC(".maps");
 
 // The daemon's own, as `prepare` found them.
-uint64_t our_program, our_namespace, our_level;
+uint64_t our_program;
+uint64_t our_level; // Of its pid namespace.
 uint64_t clock_offset_ns; // From the scheduler's clock to CLOCK_MONOTONIC.
 struct probe_details details;
 
-static __always_inline const struct upid *id_at_our_level(const struct task_struct *task) {
-    const char *ids = (const char *)BPF_CORE_READ(task, thread_pid)->numbers;
-    return (const void *)(ids + our_level * bpf_core_type_size(struct upid));
-}
-
 // 0 outside our pid namespace.
-static __always_inline uint32_t id_of(const struct task_struct *task) {
-    const struct upid *id = id_at_our_level(task);
-    if (task->thread_pid->level < our_level || (uint64_t)BPF_CORE_READ(id, ns) != our_namespace)
-        return 0;
-    return BPF_CORE_READ(id, nr);
+static __noinline uint32_t id_of(const struct task_struct *task) {
+    if (our_level == 0)
+        return BPF_CORE_READ(task, pid);
+    return id_in_namespace(task, settings.pid_namespace);
 }
 
 // A stamp can be missed, and an older one must not be taken for it.
@@ -96,7 +91,7 @@ static __always_inline uint32_t wait_state(const struct thread *thread,
         queued_ns = 0;
     int64_t asleep_ns = clock - thread->left_clock - queued_ns;
     if (thread->state == STATE_RUNNING ||
-        (asleep_ns < queued_ns && asleep_ns < (int64_t)settings.threshold_ns))
+        (asleep_ns < queued_ns && asleep_ns < (int64_t)state.threshold_ns))
         return PROBE_PREEMPTED;
     return (thread->state & (STATE_UNINTERRUPTIBLE | STATE_NO_LOAD)) == STATE_UNINTERRUPTIBLE
                ? PROBE_UNINTERRUPTIBLE
@@ -117,12 +112,13 @@ static __always_inline struct probe_blocked know(struct thread *thread, struct t
     bool is_same_wait = thread->known_clock == left_clock;
     if (is_same_wait && known.flags == how)
         return known;
-    known = (struct probe_blocked){is_same_wait ? known.start_ns : left_clock + clock_offset_ns,
+    known = (struct probe_blocked){.start_ns = is_same_wait ? known.start_ns : left_clock + clock_offset_ns,
                                    .cpu = task->wake_cpu, .flags = how};
     if (!is_noise(task, how)) {
         struct place place = find_place(task, how);
         known.site = place.site;
         known.kind = place.kind;
+        known.tenant = (uint32_t)(tenant_of(task) >> 32);
         known.pid = id_of(task->group_leader);
         known.tid = id_of(task);
     }
@@ -133,8 +129,11 @@ static __always_inline struct probe_blocked know(struct thread *thread, struct t
 
 static __noinline void end_wait(void *context, struct task_struct *task, uint64_t clock) {
     struct thread *thread = bpf_task_storage_get(&threads, task, NULL, 0);
+    // It has run before, so it has waited since, and we don't know how.
+    if (!thread && task->sched_info.last_arrival != 0 && has_user_side(task))
+        omit(OMITTED_FAILED);
     if (!thread || !is_stamped(thread, task) ||
-        (int64_t)(clock - thread->left_clock) < (int64_t)settings.threshold_ns)
+        (int64_t)(clock - thread->left_clock) < (int64_t)state.threshold_ns)
         return;
     uint64_t now_ns = bpf_ktime_get_ns();
     clock_offset_ns = now_ns - clock;
@@ -143,7 +142,7 @@ static __noinline void end_wait(void *context, struct task_struct *task, uint64_
     bool is_routine;
     if (state.marks[known.tid % PROBE_MARKS] == probe_mark_of(known.tid))
         state.marks[known.tid % PROBE_MARKS] |= PROBE_MARK_HAS_RUN;
-    if (known.tid == 0 || !judge(&known, clock - thread->left_clock, now_ns, &is_routine))
+    if (known.tid == 0 || !judge(task, &known, clock - thread->left_clock, now_ns, &is_routine))
         return;
     thread->ended.start_ns = known.start_ns;
     thread->ended.flags = how | (is_routine ? PROBE_ROUTINE : 0);
@@ -173,7 +172,7 @@ int on_switch(uint64_t *arguments) {
             omit(OMITTED_FAILED);
         thread->is_pending = false;
     }
-    if (clock - next->sched_info.last_arrival >= settings.threshold_ns && next->pid != 0)
+    if (clock - next->sched_info.last_arrival >= state.threshold_ns && next->pid != 0)
         end_wait(arguments, next, clock);
     return 0;
 }
@@ -234,8 +233,8 @@ static __always_inline bool is_in_interrupt(const struct task_struct *task) {
     return bpf_probe_read_kernel(&count, sizeof count, address) < 0 || count & COUNT_IN_INTERRUPT;
 }
 
-// Asks the daemon to detach on_waking for a while.
-// A BPF ring buffer would do, but its lock can sleep on a real-time kernel.
+// Asks the daemon to detach on_waking for a while. A BPF ring buffer would do, but on older
+// real-time kernels its lock can sleep.
 static __always_inline void watch_for_storm(void *context) {
     struct wakeups *seen = bpf_map_lookup_elem(&wakeups, &(int){0});
     if (!seen || ++seen->count % STORM_WAKEUPS != 0)
@@ -254,7 +253,7 @@ int on_waking(uint64_t *arguments) {
     watch_for_storm(arguments);
     // An idle CPU's own clock stands still.
     uint64_t clock = bpf_ktime_get_ns() - clock_offset_ns;
-    if ((int64_t)(clock - task->sched_info.last_arrival) < (int64_t)(settings.threshold_ns / 2))
+    if ((int64_t)(clock - task->sched_info.last_arrival) < (int64_t)(state.threshold_ns / 2))
         return 0;
     struct thread *thread = bpf_task_storage_get(&threads, task, NULL, 0);
     if (!thread || thread->is_pending || is_on_cpu(task))
@@ -271,12 +270,10 @@ int on_waking(uint64_t *arguments) {
 // Runs in the daemon, once, before the hooks are attached.
 SEC("iter/task")
 int prepare(struct bpf_iter__task *context __attribute__((unused))) {
-    if (our_namespace != 0)
+    if (our_program != 0)
         return 0;
     struct task_struct *task = bpf_get_current_task_btf();
     our_level = task->thread_pid->level;
-    const struct upid *id = id_at_our_level(task);
-    our_namespace = (uint64_t)BPF_CORE_READ(id, ns);
     our_program = program_of(task);
     clock_offset_ns = bpf_ktime_get_ns() - run_queue_of(task)->clock;
     return 0;
@@ -294,7 +291,7 @@ int stamp_sleepers(struct bpf_iter__task *context) {
     uint64_t left_clock = task->se.exec_start + (queue->clock - queue->clock_task);
     if (task->se.exec_start == 0 || left_clock > queue->clock)
         left_clock = queue->clock;
-    if (thread->left_clock != 0)
+    if (is_stamped(thread, task))
         return 0;
     thread->state = task->__state;
     thread->run_delay_ns = task->sched_info.run_delay;
@@ -307,8 +304,9 @@ static __always_inline bool find_blocked(struct task_struct *task, struct probe_
     struct thread *thread = bpf_task_storage_get(&threads, task, NULL, 0);
     if (!thread || task->exit_state != 0 || !is_stamped(thread, task) || is_on_cpu(task))
         return false;
-    uint64_t left_clock = thread->left_clock, clock = bpf_ktime_get_ns() - clock_offset_ns;
-    if ((int64_t)(clock - left_clock) < (int64_t)settings.threshold_ns)
+    uint64_t left_clock = thread->left_clock;
+    uint64_t clock = bpf_ktime_get_ns() - clock_offset_ns;
+    if ((int64_t)(clock - left_clock) < (int64_t)state.threshold_ns)
         return false;
     *blocked = know(thread, task, left_clock, clock);
     if (is_routine_so_far(blocked, clock - left_clock))

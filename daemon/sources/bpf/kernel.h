@@ -1,4 +1,4 @@
-// The little that the programs need of the kernel's types. libbpf finds each member by name in the
+// For BPF programs: the little that they need of the kernel's types. libbpf finds each member by name in the
 // running kernel, so no kernel headers are needed and one object serves every version.
 #pragma once
 
@@ -20,6 +20,7 @@ enum {
     MAP_PERF_EVENT_ARRAY = 4,
     MAP_PERCPU_ARRAY = 6,
     MAP_LRU_HASH = 9,
+    MAP_QUEUE = 22,
     MAP_TASK_STORAGE = 29,
     MAP_NO_PREALLOC = 1,
     UPDATE_IF_ABSENT = 1,
@@ -34,6 +35,7 @@ enum {
     STATE_NO_LOAD = 0x400, // With the one above: an idle kernel thread.
     FLAG_IO_WORKER = 0x10,
     FLAG_KERNEL_THREAD = 0x200000,
+    VMA_EXECUTABLE = 4,
     POLICY_IDLE = 5,
     PRIORITY_OF_NICE_0 = 120,
     // In the preemption count: serving a soft interrupt, a hard one or an NMI.
@@ -71,6 +73,39 @@ struct mm_struct {
     struct file *exe_file;
 };
 
+struct vm_area_struct {
+    unsigned long vm_flags;
+};
+
+struct ns_common {
+    unsigned inum;
+};
+
+struct pid_namespace {
+    struct ns_common ns;
+};
+
+typedef struct {
+    uint32_t val;
+} kuid_t;
+
+struct cred {
+    kuid_t euid;
+};
+
+struct cgroup_subsys_state {
+    struct cgroup_subsys_state *parent;
+};
+
+struct cgroup {
+    struct cgroup_subsys_state self; // The first member, so `parent` points to a cgroup too.
+    int level;
+};
+
+struct css_set {
+    struct cgroup *dfl_cgrp;
+};
+
 struct upid {
     int nr;
     struct pid_namespace *ns;
@@ -100,7 +135,9 @@ struct task_struct {
     int pid;
     struct task_struct *group_leader;
     struct pid *thread_pid;
+    const struct cred *cred;
     char comm[16];
+    struct css_set *cgroups;
 };
 
 struct bpf_iter_meta {
@@ -131,4 +168,18 @@ static __always_inline bool is_on_cpu(const struct task_struct *task) {
 // Equal for all that run one executable. 0 in a kernel thread.
 static __always_inline uint64_t program_of(const struct task_struct *task) {
     return (uint64_t)BPF_CORE_READ(task, mm, exe_file, f_inode);
+}
+
+// The task's id in the pid namespace with that inode number, or 0 if it is outside.
+static __always_inline uint32_t id_in_namespace(const struct task_struct *task, uint32_t inode) {
+    const int max_levels = 12;
+    const struct pid *pid = BPF_CORE_READ(task, thread_pid);
+    unsigned last_level = BPF_CORE_READ(pid, level);
+    const char *ids = (const char *)pid->numbers;
+    for (int level = 0; level < max_levels && (unsigned)level <= last_level; level++) {
+        const struct upid *id = (const void *)(ids + level * bpf_core_type_size(struct upid));
+        if (BPF_CORE_READ(id, ns, ns.inum) == inode)
+            return BPF_CORE_READ(id, nr);
+    }
+    return 0;
 }

@@ -4,7 +4,9 @@
 #include "daemon/recorder/pipeline/batch.h"
 #include "daemon/sources/waits/bpf/shared.h"
 
+// Of a wait that has ended.
 struct probe_wait wait_of_sample(const struct arena *arena, const struct queued_sample *sample);
 
-// Fills in the duration, flags and waker, and hides the frames that took the sample.
-void wait_complete_entry(struct batch *batch, struct batch_entry *entry);
+// The duration, flags and waker, and which frames only took the sample.
+struct sample_details wait_details(const struct batch *batch, const struct queued_sample *sample,
+                                   struct probe_wait wait);
