@@ -1,7 +1,7 @@
 // The settings: defaults, then the file and its drop-ins, then --set.
 #pragma once
 
-#include "daemon/rules/config.h"
+#include "daemon/config/rules.h"
 
 #define CONFIG_DEFAULT_PATH "/etc/profd/profd.conf"
 #define CONFIG_MAX_EVENTS 16

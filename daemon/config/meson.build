@@ -1,7 +1,8 @@
 daemon_sources += files(
-  'config.c',
   'events.c',
   'keys.c',
+  'load.c',
+  'rules.c',
   'table.c',
   'types.c',
 )

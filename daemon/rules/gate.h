@@ -1,7 +1,7 @@
 // Whether a rule whose condition is met may fire: For=, Cooldown= and MaxPerDay=.
 #pragma once
 
-#include "daemon/rules/config.h"
+#include "daemon/config/rules.h"
 
 // A condition that comes back within this time has held throughout.
 #define GATE_LAPSE_NS (2500 * NS_PER_MS)

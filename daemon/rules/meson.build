@@ -1,6 +1,5 @@
 daemon_sources += files(
   'cgroup.c',
-  'config.c',
   'cpu.c',
   'event.c',
   'gate.c',

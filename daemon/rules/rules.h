@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/control/control.h"
-#include "daemon/rules/config.h"
+#include "daemon/config/rules.h"
 
 struct daemon;
 struct rules;

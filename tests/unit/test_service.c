@@ -3,7 +3,7 @@
 #include "core/files/naming.h"
 #include "core/format/snapshot.h"
 #include "daemon/rules/gate.h"
-#include "daemon/snapshots/folder/checkpoint_private.h"
+#include "daemon/snapshots/folder/segment.h"
 #include "tests/unit/test.h"
 
 #include <fcntl.h>

@@ -2,7 +2,7 @@
 #include "core/base/text.h"
 #include "core/base/units.h"
 #include "core/format/snapshot.h"
-#include "daemon/snapshots/folder/checkpoint_private.h"
+#include "daemon/snapshots/folder/segment.h"
 #include "daemon/snapshots/folder/folder.h"
 
 #include <dirent.h>

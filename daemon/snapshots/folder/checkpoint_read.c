@@ -1,5 +1,5 @@
 #include "core/format/snapshot.h"
-#include "daemon/snapshots/folder/checkpoint_private.h"
+#include "daemon/snapshots/folder/segment.h"
 
 // Every intact block of every segment.
 struct pool {

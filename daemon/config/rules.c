@@ -1,4 +1,4 @@
-#include "daemon/rules/config.h"
+#include "daemon/config/rules.h"
 
 #include "core/protocol/varlink.h"
 #include "daemon/config/types.h"
