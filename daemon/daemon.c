@@ -2,9 +2,9 @@
 #include "daemon/daemon.h"
 
 #include "daemon/base/log.h"
+#include "daemon/base/privileges.h"
 
 #include <signal.h>
-#include <sys/capability.h>
 
 // For OnSnapshot= programs that are still running when all else is done.
 #define HOOK_GRACE_NS (5 * NS_PER_SEC)
@@ -89,21 +89,13 @@ static int open_loop(struct daemon *daemon) {
     return r < 0 ? r : snapshots_start(daemon) ?: hooks_start(&daemon->hooks, daemon->loop);
 }
 
-static bool has_capability(cap_value_t capability) {
-    cap_flag_value_t value = CAP_CLEAR;
-    cap_t capabilities = cap_get_proc();
-    cap_get_flag(capabilities, capability, CAP_EFFECTIVE, &value);
-    cap_free(capabilities);
-    return value == CAP_SET;
-}
-
 static void warn_of_missing_capabilities(void) {
-    if (!has_capability(CAP_SYS_PTRACE) ||
-        !(has_capability(CAP_DAC_READ_SEARCH) || has_capability(CAP_DAC_OVERRIDE)))
+    if (!privileges_has(CAP_SYS_PTRACE) ||
+        !(privileges_has(CAP_DAC_READ_SEARCH) || privileges_has(CAP_DAC_OVERRIDE)))
         log_warning(
             "other users' programs will have no names. Run as root, or with CAP_SYS_PTRACE and "
             "CAP_DAC_READ_SEARCH");
-    else if (!has_capability(CAP_SYS_ADMIN) && !has_capability(CAP_CHECKPOINT_RESTORE))
+    else if (!privileges_has(CAP_SYS_ADMIN) && !privileges_has(CAP_CHECKPOINT_RESTORE))
         log_warning(
             "deleted libraries will have no names. Run as root, or with CAP_CHECKPOINT_RESTORE");
 }

@@ -4,5 +4,6 @@ daemon_sources += files(
   'log.c',
   'mailbox.c',
   'opener.c',
+  'privileges.c',
   'thread.c',
 )

@@ -2,10 +2,9 @@
 #pragma once
 
 #include "daemon/config/config.h"
+#include "daemon/snapshots/hook_exec.h"
 
 #include <systemd/sd-event.h>
-
-#define HOOK_ARGUMENT "--internal-hook"
 
 struct hooks {
     sd_event *loop;
@@ -25,7 +24,3 @@ void hooks_run(struct hooks *hooks, const struct snapshots_config *config, const
                const char *reason);
 // Kills what is still running.
 void hooks_release(struct hooks *hooks);
-
-// In hook_exec.c. What `profd HOOK_ARGUMENT PROGRAM PATH` does: it sheds all that it has from the
-// daemon, and becomes the program.
-_Noreturn void hook_exec(char **arguments);

@@ -1,17 +1,16 @@
+// Runs once in the resolver, on its only thread, before it reads any stranger's bytes.
 #include "daemon/resolver/child/sandbox.h"
 
 #include "core/base/base.h"
+#include "daemon/base/privileges.h"
 
 #include <fcntl.h>
-#include <grp.h>
 #include <seccomp.h>
 #include <signal.h>
-#include <sys/capability.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 
-#define NOBODY 65534
 #define MAX_MEMORY_BYTES (1536 * MIB)
 
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
@@ -20,23 +19,7 @@
 #define SANITIZED false
 #endif
 
-static int drop_privileges(void) {
-    // These two need privilege, and only add depth where there is some to lose.
-    for (int capability = 0; prctl(PR_CAPBSET_DROP, capability) == 0;)
-        capability++;
-    if (geteuid() == 0 && setgroups(0, NULL) == 0 && setresgid(NOBODY, NOBODY, NOBODY) == 0)
-        (void)!setresuid(NOBODY, NOBODY, NOBODY);
-
-    cap_t none = cap_init();
-    int r = none && cap_set_proc(none) == 0 ? 0 : last_error();
-    cap_free(none);
-    // It sees every process's stack, so no other process of its user may look into it.
-    if (r == 0 && (prctl(PR_SET_DUMPABLE, 0) < 0 || prctl(PR_SET_PDEATHSIG, SIGKILL) < 0))
-        r = last_error();
-    return r;
-}
-
-static int filter_system_calls(void) {
+static int add_rules(scmp_filter_ctx filter) {
     static const int allowed[] = {
         SCMP_SYS(brk),         SCMP_SYS(clock_gettime),
         SCMP_SYS(close),       SCMP_SYS(exit),
@@ -48,19 +31,29 @@ static int filter_system_calls(void) {
         SCMP_SYS(sysinfo),     SCMP_SYS(restart_syscall),
         SCMP_SYS(sigaltstack),
     };
+    for (size_t i = 0; i < ARRAY_SIZE(allowed); i++) {
+        int r = seccomp_rule_add(filter, SCMP_ACT_ALLOW, allowed[i], 0);
+        if (r < 0)
+            return r;
+    }
+    struct scmp_arg_cmp not_executable = SCMP_A2(SCMP_CMP_MASKED_EQ, PROT_EXEC, 0);
+    int r = seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(mmap), 1, not_executable);
+    if (r < 0)
+        return r;
+    r = seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(mprotect), 1, not_executable);
+    if (r < 0)
+        return r;
+    return seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(fcntl), 1,
+                            SCMP_A1(SCMP_CMP_EQ, F_GETFD));
+}
+
+static int filter_system_calls(void) {
     scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(EPERM));
     if (!filter)
         return -ENOMEM;
-    int r = 0;
-    for (size_t i = 0; i < ARRAY_SIZE(allowed) && r == 0; i++)
-        r = seccomp_rule_add(filter, SCMP_ACT_ALLOW, allowed[i], 0);
-    struct scmp_arg_cmp not_executable = SCMP_A2(SCMP_CMP_MASKED_EQ, PROT_EXEC, 0);
-    r = r ?: seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(mmap), 1, not_executable);
-    r = r ?: seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(mprotect), 1, not_executable);
-    r = r
-            ?: seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(fcntl), 1,
-                                SCMP_A1(SCMP_CMP_EQ, F_GETFD));
-    r = r ?: seccomp_load(filter);
+    int r = add_rules(filter);
+    if (r == 0)
+        r = seccomp_load(filter);
     seccomp_release(filter);
     return r;
 }
@@ -71,6 +64,13 @@ int sandbox_enter(void) {
     (void)!write(score, "0", 1);
     closep(&score);
     if (!SANITIZED)
-        setrlimit(RLIMIT_DATA, &(struct rlimit){MAX_MEMORY_BYTES, MAX_MEMORY_BYTES});
-    return drop_privileges() ?: filter_system_calls();
+        setrlimit(RLIMIT_DATA,
+                  &(struct rlimit){.rlim_cur = MAX_MEMORY_BYTES, .rlim_max = MAX_MEMORY_BYTES});
+    int r = privileges_drop(PRIVILEGES_ROOT_TO_NOBODY);
+    if (r < 0)
+        return r;
+    // It sees every process's stack, so no other process of its user may look into it.
+    if (prctl(PR_SET_DUMPABLE, 0) < 0 || prctl(PR_SET_PDEATHSIG, SIGKILL) < 0)
+        return last_error();
+    return filter_system_calls();
 }
