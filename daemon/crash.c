@@ -14,7 +14,7 @@
 #define MAX_FRAMES 64
 #define PATIENCE_SECONDS 5
 
-// Not through log.c, which allocates. The heap may be what is broken.
+// Not through log.c, whose thread, lock or heap may be what is broken.
 PRINTF(1, 2) static void say(const char *format, ...) {
     char line[512];
     va_list arguments;
@@ -43,7 +43,7 @@ static void say_frame(unw_cursor_t *cursor, int depth) {
 }
 
 static void on_crash(int number) {
-    // The crashed thread may hold a lock that the unwinder needs.
+    // The crashed thread may hold a lock that the unwinder needs, and the log may be stuck.
     alarm(PATIENCE_SECONDS);
     char thread[16] = "";
     prctl(PR_GET_NAME, thread);

@@ -1,4 +1,6 @@
 // Messages go to the journal when systemd has connected it, and otherwise to standard error.
+// Any thread may log. After log_start, that neither blocks nor allocates: the line joins a bounded
+// queue for the log's own thread. Lines that find it full are dropped, counted and reported.
 #pragma once
 
 #include "core/base/base.h"
@@ -15,6 +17,12 @@
 #define MESSAGE_DELETED "MESSAGE_ID=3b71909b4eeb4c7c80473e56e918a934"
 #define MESSAGE_RULE_FIRED "MESSAGE_ID=9e44c53f62314846be729ddda00d29c3"
 #define MESSAGE_HOOK_FAILED "MESSAGE_ID=a3d63ea9cb584739a64d3e8833c3c43b"
+
+// Until this is called, lines are written at once. 0 or -errno.
+int log_start(void);
+// Before the process ends. It gives up on a log that nobody reads.
+void log_flush(void);
+uint64_t log_dropped_lines(void);
 
 #define LOG_FIELDS(...) ((const char *const[]){__VA_ARGS__, NULL})
 
