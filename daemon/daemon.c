@@ -1,66 +1,124 @@
-// The main thread: signals, reloads, and the order of starting and stopping.
 #include "daemon/daemon.h"
 
 #include "daemon/base/log.h"
 #include "daemon/base/privileges.h"
+#include "daemon/control/methods.h"
+#include "daemon/notify.h"
+#include "daemon/rules/wait.h"
 
 #include <signal.h>
 
 // For OnSnapshot= programs that are still running when all else is done.
 #define HOOK_GRACE_NS (5 * NS_PER_SEC)
 
-static int apply_config(struct daemon *daemon, struct error *error) {
-    CLEANUP(freep) struct config *config = NULL;
+static const int handled_signals[] = {SIGUSR2, SIGHUP, SIGTERM, SIGINT};
+
+static void on_snapshot_saved(void *context, const struct snapshot_info *info) {
+    struct daemon *daemon = context;
+    notify_status("Recording; last snapshot %s", info->path);
+    hooks_run(&daemon->hooks, &daemon->config->snapshots, info);
+}
+
+static void on_snapshot_failed(void *context UNUSED, const char *failure) {
+    notify_status("Recording; %s", failure);
+}
+
+static void on_rule_fired(void *context, const struct trigger *trigger) {
+    struct daemon *daemon = context;
+    snapshots_trigger(&daemon->snapshots, trigger);
+}
+
+// The owner of the folder is known without any lock of the process's.
+static uint32_t uid_of(uint32_t pid) {
+    char path[32];
+    struct stat folder;
+    snprintf(path, sizeof path, "/proc/%u", pid);
+    return stat(path, &folder) == 0 ? folder.st_uid : TENANT_NO_UID;
+}
+
+static void on_long_wait(void *context, const struct long_wait *wait) {
+    struct daemon *daemon = context;
+    rules_wait_report(daemon->rules, &(struct rules_wait){.tid = wait->tid,
+                                                          .uid = uid_of(wait->pid),
+                                                          .comm = wait->comm,
+                                                          .process = wait->process,
+                                                          .unit = wait->unit,
+                                                          .cgroup = wait->unit,
+                                                          .duration_ns = wait->duration_ns,
+                                                          .length_ns = wait->length_ns,
+                                                          .is_ongoing = wait->is_ongoing});
+}
+
+static void watch_waits(struct daemon *daemon) {
+    uint64_t lengths_ns[RULES_MAX];
+    size_t count = rules_wait_lengths(daemon->rules, lengths_ns);
+    int r = recorder_watch_waits(daemon->recorder, lengths_ns, count, on_long_wait, daemon);
+    if (r < 0) {
+        rules_wait_warn(daemon->rules, strerror(-r));
+        return;
+    }
+    CLEANUP(json_object_putp) json_object *status = json_object_new_object();
+    recorder_describe(daemon->recorder, &status);
+    const char *why_off = json_get_text(json_get(status, "waits", json_type_object), "why");
+    if (*why_off)
+        rules_wait_warn(daemon->rules, why_off);
+}
+
+static void on_reload_begun(void *context UNUSED) {
+    notify_reloading();
+}
+
+static int apply_config(void *context, const struct config *config, struct error *error) {
+    struct daemon *daemon = context;
     CLEANUP(rules_freep) struct rules *rules = NULL;
-    int r = config_load(daemon->sources, &config, error);
-    r = r ?: rules_new(daemon, &config->rules, &rules, error);
-    r = r ?: recorder_reconfigure(daemon->recorder, &config->recorder, error);
+    int r = rules_new(daemon->loop, &daemon->rule_sink, &config->rules, &rules, error);
     if (r < 0)
         return r;
-    free(daemon->config);
-    daemon->config = TAKE(config);
+    r = recorder_reconfigure(daemon->recorder, &config->recorder, error);
+    if (r < 0)
+        return r;
+    *daemon->config = *config;
     rules_take_over(rules, daemon->rules);
     rules_free(daemon->rules);
     daemon->rules = TAKE(rules);
-    recovery_start(daemon);
-    checkpoints_update(daemon);
+    watch_waits(daemon);
+    recovery_start(&daemon->recovery);
+    checkpoints_update(&daemon->checkpoints);
     return 0;
 }
 
-int daemon_reload(struct daemon *daemon, struct error *error) {
-    if (daemon->is_stopping)
-        return error_set(error, -ESHUTDOWN, "profd is stopping");
-    manager_say_reloading();
-    int r = apply_config(daemon, error);
-    if (r < 0) {
-        error_format(error, "not reloaded, so the old configuration stays: %s", error->text);
-        log_fields(LOG_ERR, LOG_FIELDS(MESSAGE_NOT_RELOADED), "%s", error->text);
-        manager_set_status("Recording; %s", error->text);
+static void on_reload_ended(void *context UNUSED, const char *failure) {
+    if (failure) {
+        log_fields(LOG_ERR, LOG_FIELDS(MESSAGE_NOT_RELOADED), "%s", failure);
+        notify_status("Recording; %s", failure);
     } else {
         log_fields(LOG_INFO, LOG_FIELDS(MESSAGE_RELOADED), "reloaded the configuration");
-        manager_set_status("Recording");
+        notify_status("Recording");
     }
-    manager_say_ready();
-    return r;
+    notify_ready();
 }
 
 static void begin_stopping(struct daemon *daemon) {
     daemon->is_stopping = true;
-    manager_say_stopping();
-    snapshots_advance(daemon);
-    checkpoints_update(daemon);
+    daemon->rule_sink.is_closed = true;
+    reloader_stop(&daemon->reloader);
+    notify_stopping();
+    snapshots_stop(&daemon->snapshots);
+    checkpoints_stop(&daemon->checkpoints);
 }
 
 static int on_signal(sd_event_source *source UNUSED, const struct signalfd_siginfo *info,
                      void *context) {
     struct daemon *daemon = context;
-    struct error error;
-    if (info->ssi_signo == SIGUSR2)
-        snapshots_trigger(daemon, &(struct trigger){TRIGGER_SIGNAL, "SIGUSR2"});
-    else if (info->ssi_signo == SIGHUP)
-        (void)daemon_reload(daemon, &error);
-    else if (!daemon->is_stopping)
+    if (info->ssi_signo == SIGUSR2) {
+        struct trigger trigger = {
+            .source = TRIGGER_SIGNAL, .reason = "SIGUSR2", .time_ns = now_ns()};
+        snapshots_trigger(&daemon->snapshots, &trigger);
+    } else if (info->ssi_signo == SIGHUP) {
+        reloader_request(&daemon->reloader, NULL, NULL);
+    } else if (!daemon->is_stopping) {
         begin_stopping(daemon);
+    }
     return 0;
 }
 
@@ -70,28 +128,35 @@ static int on_mail(sd_event_source *source UNUSED, int fd UNUSED, uint32_t event
     return 0;
 }
 
-// Before any thread starts, so that all of them have these signals blocked.
-static int open_loop(struct daemon *daemon) {
-    static const int signals[] = {SIGUSR2, SIGHUP, SIGTERM, SIGINT};
+void daemon_block_signals(void) {
     sigset_t blocked;
     sigemptyset(&blocked);
     sigaddset(&blocked, SIGCHLD);
-    int r = mailbox_open(&daemon->mailbox) ?: sd_event_new(&daemon->loop);
-    for (size_t i = 0; i < ARRAY_SIZE(signals) && r >= 0; i++) {
-        sigaddset(&blocked, signals[i]);
-        pthread_sigmask(SIG_BLOCK, &blocked, NULL);
-        r = sd_event_add_signal(daemon->loop, NULL, signals[i], on_signal, daemon);
+    for (size_t i = 0; i < ARRAY_SIZE(handled_signals); i++)
+        sigaddset(&blocked, handled_signals[i]);
+    pthread_sigmask(SIG_BLOCK, &blocked, NULL);
+}
+
+static int open_loop(struct daemon *daemon) {
+    int r = mailbox_open(&daemon->mailbox);
+    if (r < 0)
+        return r;
+    r = sd_event_new(&daemon->loop);
+    if (r < 0)
+        return r;
+    daemon->background = (struct background){.loop = daemon->loop, .mailbox = &daemon->mailbox};
+    for (size_t i = 0; i < ARRAY_SIZE(handled_signals); i++) {
+        r = sd_event_add_signal(daemon->loop, NULL, handled_signals[i], on_signal, daemon);
+        if (r < 0)
+            return r;
     }
-    if (r >= 0)
-        r = sd_event_add_io(daemon->loop, NULL, daemon->mailbox.fd, EPOLLIN, on_mail,
-                            &daemon->mailbox);
-    daemon->chores = daemon->errands = (struct chores){daemon->loop, &daemon->mailbox};
-    return r < 0 ? r : snapshots_start(daemon) ?: hooks_start(&daemon->hooks, daemon->loop);
+    return sd_event_add_io(daemon->loop, NULL, daemon->mailbox.fd, EPOLLIN, on_mail,
+                           &daemon->mailbox);
 }
 
 static void warn_of_missing_capabilities(void) {
-    if (!privileges_has(CAP_SYS_PTRACE) ||
-        !(privileges_has(CAP_DAC_READ_SEARCH) || privileges_has(CAP_DAC_OVERRIDE)))
+    bool can_read_files = privileges_has(CAP_DAC_READ_SEARCH) || privileges_has(CAP_DAC_OVERRIDE);
+    if (!privileges_has(CAP_SYS_PTRACE) || !can_read_files)
         log_warning(
             "other users' programs will have no names. Run as root, or with CAP_SYS_PTRACE and "
             "CAP_DAC_READ_SEARCH");
@@ -100,44 +165,95 @@ static void warn_of_missing_capabilities(void) {
             "deleted libraries will have no names. Run as root, or with CAP_CHECKPOINT_RESTORE");
 }
 
-static int start(struct daemon *daemon, const char *socket_path, struct error *error) {
-    int r = open_loop(daemon);
+static int start_recording(struct daemon *daemon, struct error *error) {
+    struct recorder_store store = daemon->systemd.store;
+    daemon->systemd.store.fd = -1;
+    int r =
+        recorder_new(&daemon->config->recorder, store, &daemon->mailbox, &daemon->recorder, error);
+    if (r < 0)
+        return r;
+    daemon->rule_sink = (struct rule_sink){.submit = on_rule_fired, .context = daemon};
+    r = rules_new(daemon->loop, &daemon->rule_sink, &daemon->config->rules, &daemon->rules, error);
+    if (r < 0)
+        return r;
+    watch_waits(daemon);
+    return 0;
+}
+
+static int start_snapshots(struct daemon *daemon) {
+    daemon->snapshots = (struct snapshots){
+        .background = &daemon->background,
+        .recorder = daemon->recorder,
+        .config = &daemon->config->snapshots,
+        .handlers = {.saved = on_snapshot_saved, .failed = on_snapshot_failed, .context = daemon},
+    };
+    int r = snapshots_start(&daemon->snapshots);
+    if (r < 0)
+        return r;
+    r = hooks_start(&daemon->hooks, &daemon->background);
+    if (r < 0)
+        return r;
+    daemon->checkpoints = (struct checkpoints){.background = &daemon->background,
+                                               .recorder = daemon->recorder,
+                                               .config = &daemon->config->snapshots,
+                                               .may_exist = daemon->systemd.store_inode != 0};
+    r = checkpoints_start(&daemon->checkpoints);
+    if (r < 0)
+        return r;
+    daemon->recovery = (struct recovery){.snapshots = &daemon->snapshots,
+                                         .own_checkpoint = daemon->checkpoints.files.name};
+    recovery_start(&daemon->recovery);
+    return 0;
+}
+
+static int start(struct daemon *daemon, const struct config_sources *sources,
+                 const char *socket_path, struct error *error) {
+    int r = notify_start();
+    if (r == 0)
+        r = open_loop(daemon);
     if (r < 0)
         return error_set(error, r, "can't start the event loop: %s", strerror(-r));
-    r = config_load(daemon->sources, &daemon->config, error);
+    r = config_load(sources, &daemon->config, error);
     if (r < 0)
         return r;
-    struct manager *manager = &daemon->manager;
-    struct recorder_store store = {take_fd(&manager->store.fd), manager->store.is_kept};
+    daemon->reloader = (struct reloader){
+        .background = &daemon->background,
+        .sources = sources,
+        .handlers = {.begin = on_reload_begun,
+                     .apply = apply_config,
+                     .end = on_reload_ended,
+                     .context = daemon},
+    };
     // Missing privilege is the better thing to hear first, so the socket comes second.
-    r = recorder_new(&daemon->config->recorder, store, &daemon->mailbox, &daemon->recorder, error);
-    r = r ?: rules_new(daemon, &daemon->config->rules, &daemon->rules, error);
-    r = r
-            ?: control_new(daemon->loop, take_fd(&manager->control_fd), socket_path,
-                           methods_dispatch, daemon, &daemon->control, error);
+    r = start_recording(daemon, error);
     if (r < 0)
         return r;
-    rules_take_over(daemon->rules, NULL);
-    r = manager_attach(manager, daemon->loop, daemon->recorder) ?: checkpoints_start(daemon);
+    r = control_new(daemon->loop, take_fd(&daemon->systemd.control_fd), socket_path,
+                    methods_dispatch, daemon, &daemon->control, error);
+    if (r < 0)
+        return r;
+    r = systemd_attach(&daemon->systemd, daemon->loop, daemon->recorder);
+    if (r >= 0)
+        r = start_snapshots(daemon);
     if (r < 0)
         return error_set(error, r, "can't set a timer: %s", strerror(-r));
     warn_of_missing_capabilities();
     log_fields(LOG_INFO, LOG_FIELDS(MESSAGE_STARTED), "recording. Snapshots go to %s",
                daemon->config->snapshots.directory);
-    manager_set_status("Recording");
-    manager_say_ready();
+    notify_status("Recording");
+    notify_ready();
     return 0;
 }
 
 static void daemon_free(struct daemon *daemon) {
     snapshots_release(&daemon->snapshots);
     hooks_release(&daemon->hooks);
-    manager_release(&daemon->manager);
+    systemd_release(&daemon->systemd);
     recorder_free(daemon->recorder);
     rules_free(daemon->rules);
     control_free(daemon->control);
-    // A chore that is stuck may yet come back and post to the mailbox.
-    if (daemon->chores.running + daemon->errands.running > 0)
+    // A job that is stuck may yet come back and post to the mailbox.
+    if (daemon->background.running)
         return;
     checkpoints_release(&daemon->checkpoints);
     sd_event_unref(daemon->loop);
@@ -149,29 +265,30 @@ static void daemon_free(struct daemon *daemon) {
 // A snapshot that was asked for before the signal to stop is still made.
 static bool has_work(const struct daemon *daemon) {
     return !daemon->is_stopping || daemon->snapshots.is_capturing ||
-           daemon->checkpoints.is_capturing || daemon->chores.awaited + daemon->errands.awaited > 0;
+           daemon->checkpoints.is_capturing || background_is_awaited(&daemon->background);
 }
 
-static int serve(struct daemon *daemon) {
+static int serve(struct daemon *daemon, struct error *error) {
     int r = 0;
     while (r >= 0 && has_work(daemon))
         r = sd_event_run(daemon->loop, UINT64_MAX);
     uint64_t deadline_ns = now_ns() + HOOK_GRACE_NS;
-    while (r >= 0 && (has_work(daemon) || daemon->hooks.queue) && now_ns() < deadline_ns)
+    while (r >= 0 && (has_work(daemon) || daemon->hooks.is_busy) && now_ns() < deadline_ns)
         r = sd_event_run(daemon->loop, (uint64_t)milliseconds_until(deadline_ns) * 1000);
-    return MIN(r, 0);
+    return r < 0 ? error_set(error, r, "the event loop failed: %s", strerror(-r)) : 0;
 }
 
 int daemon_run(const struct config_sources *sources, const char *socket_path, struct error *error) {
     struct daemon *daemon = calloc(1, sizeof *daemon);
     if (!daemon)
         return error_set(error, -ENOMEM, "out of memory");
-    daemon->sources = sources;
     daemon->started_ns = now_ns();
-    manager_open(&daemon->manager);
-    int r = start(daemon, socket_path, error);
-    if (r == 0 && (r = serve(daemon)) < 0)
-        error_format(error, "the event loop failed: %s", strerror(-r));
+    daemon->mailbox = MAILBOX_NONE;
+    systemd_open(&daemon->systemd);
+    int r = start(daemon, sources, socket_path, error);
+    if (r == 0)
+        r = serve(daemon, error);
     daemon_free(daemon);
+    notify_flush();
     return r;
 }

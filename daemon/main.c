@@ -1,10 +1,15 @@
+// The command line, and what the whole process needs before any thread starts. The same program is
+// also the resolver and the first stage of an OnSnapshot= program.
 #include "core/base/io.h"
 #include "core/protocol/varlink.h"
+#include "daemon/base/group.h"
 #include "daemon/base/log.h"
+#include "daemon/config/keys.h"
 #include "daemon/crash.h"
 #include "daemon/daemon.h"
 #include "daemon/resolver/child/resolver.h"
 #include "daemon/resolver/protocol.h"
+#include "daemon/snapshots/hook_exec.h"
 
 #include <getopt.h>
 #include <link.h>
@@ -14,6 +19,7 @@
 #include <sys/resource.h>
 
 #define EXIT_USAGE 2
+#define GO_ON (-1)
 // Among 500 busy threads on a CPU, this is a seventh of it, and -10 would be a fiftieth.
 #define NICENESS (-20)
 
@@ -40,20 +46,29 @@ struct options {
     bool only_check;
 };
 
-// Returns an exit status, or -1 to go on.
+static int print(const char *text) {
+    return fputs(text, stdout) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+static int refuse_usage(void) {
+    fputs("Try 'profd --help'.\n", stderr);
+    return EXIT_USAGE;
+}
+
+// Returns an exit status, or GO_ON.
 static int parse_options(int argc, char **argv, struct options *options) {
     static const struct option known[] = {
-        {"config", required_argument, NULL, 'c'},
-        {"socket", required_argument, NULL, 's'},
-        {"snapshot-dir", required_argument, NULL, 'd'},
-        {"set", required_argument, NULL, 'o'},
-        {"check-config", no_argument, NULL, 'k'},
-        {"help", no_argument, NULL, 'h'},
-        {"version", no_argument, NULL, 'v'},
+        {.name = "config", .has_arg = required_argument, .val = 'c'},
+        {.name = "socket", .has_arg = required_argument, .val = 's'},
+        {.name = "snapshot-dir", .has_arg = required_argument, .val = 'd'},
+        {.name = "set", .has_arg = required_argument, .val = 'o'},
+        {.name = "check-config", .has_arg = no_argument, .val = 'k'},
+        {.name = "help", .has_arg = no_argument, .val = 'h'},
+        {.name = "version", .has_arg = no_argument, .val = 'v'},
         {0},
     };
     int option;
-    while ((option = getopt_long(argc, argv, "h", known, NULL)) != -1 && option != '?') {
+    while ((option = getopt_long(argc, argv, "h", known, NULL)) != -1) {
         if (option == 'c')
             options->sources.path = optarg;
         else if (option == 's')
@@ -64,15 +79,17 @@ static int parse_options(int argc, char **argv, struct options *options) {
             options->sources.overrides[options->sources.override_count++] = optarg;
         else if (option == 'k')
             options->only_check = true;
+        else if (option == 'h')
+            return print(help);
+        else if (option == 'v')
+            return print("profd " PROFD_VERSION "\n");
         else
-            return fputs(option == 'h' ? help : "profd " PROFD_VERSION "\n", stdout) < 0;
+            return refuse_usage();
     }
-    if (option != '?' && optind == argc)
-        return -1;
-    if (option != '?')
-        log_error("unexpected argument '%s'", argv[optind]);
-    fputs("Try 'profd --help'.\n", stderr);
-    return EXIT_USAGE;
+    if (optind == argc)
+        return GO_ON;
+    log_error("unexpected argument '%s'", argv[optind]);
+    return refuse_usage();
 }
 
 static int pin_segments(struct dl_phdr_info *module, size_t size UNUSED, void *context UNUSED) {
@@ -92,15 +109,29 @@ static void pin_code(void) {
 
 static void prepare_process(void) {
     struct rlimit files;
-    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
+        files.rlim_cur = files.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &files);
+    }
     if (getpriority(PRIO_PROCESS, 0) == 0)
         setpriority(PRIO_PROCESS, 0, NICENESS);
     signal(SIGCHLD, SIG_DFL);
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
     crash_install_handler();
-    (void)control_group();
+    daemon_block_signals();
+}
+
+static int record(const struct options *options, struct error *error) {
+    prepare_process();
+    int group_status = group_look_up();
+    int r = log_start();
+    if (r < 0)
+        return error_set(error, r, "can't start the log: %s", strerror(-r));
+    if (group_status < 0)
+        log_warning("can't look up the group profd, so it gets no access to new files: %s",
+                    strerror(-group_status));
+    return daemon_run(&options->sources, options->socket_path, error);
 }
 
 static int check_config(const struct config_sources *sources, struct error *error) {
@@ -110,7 +141,9 @@ static int check_config(const struct config_sources *sources, struct error *erro
     if (r < 0)
         return r;
     config_show(config, &text);
-    r = buffer_status(&text) ?: io_write_all(STDOUT_FILENO, text.data, text.size);
+    r = buffer_status(&text);
+    if (r == 0)
+        r = io_write_all(STDOUT_FILENO, text.data, text.size);
     return r < 0 ? error_set(error, r, "can't print the settings: %s", strerror(-r)) : 0;
 }
 
@@ -124,20 +157,20 @@ int main(int argc, char **argv) {
     if (argc == 4 && streq(argv[1], HOOK_ARGUMENT))
         hook_exec(argv + 2);
 
-    CLEANUP(freep) char **overrides = calloc((size_t)argc, sizeof *overrides);
-    struct options options = {.sources.overrides = overrides,
-                              .socket_path = VARLINK_DEFAULT_SOCKET};
-    struct error error = {"out of memory"};
-    int r = overrides ? parse_options(argc, argv, &options) : -ENOMEM;
-    if (r >= 0)
-        return r;
-    if (overrides && options.only_check) {
-        r = check_config(&options.sources, &error);
-    } else if (overrides) {
-        prepare_process();
-        r = daemon_run(&options.sources, options.socket_path, &error);
+    // Static, because a reload that is stuck may still read them as the process ends.
+    static struct options options = {.socket_path = VARLINK_DEFAULT_SOCKET};
+    options.sources.overrides = calloc((size_t)argc, sizeof *options.sources.overrides);
+    if (!options.sources.overrides) {
+        log_error("out of memory");
+        return EXIT_FAILURE;
     }
+    int exit_status = parse_options(argc, argv, &options);
+    if (exit_status != GO_ON)
+        return exit_status;
+    struct error error;
+    int r = options.only_check ? check_config(&options.sources, &error) : record(&options, &error);
     if (r < 0)
         log_error("%s", error.text);
+    log_flush();
     return r < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 }

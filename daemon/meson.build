@@ -1,4 +1,4 @@
-daemon_sources = files('crash.c', 'daemon.c', 'systemd.c')
+daemon_sources = files('crash.c', 'daemon.c', 'notify.c', 'systemd.c')
 subdir('base')
 subdir('config')
 subdir('control')

@@ -1,29 +1,25 @@
-// What profd gets from its service manager and tells it. Without one, all of this does nothing.
+// What profd gets from its service manager, and the watchdog. Without a manager, all of this does
+// nothing. notify.h carries the messages.
 #pragma once
 
 #include "daemon/recorder/recorder.h"
 
 #include <systemd/sd-event.h>
 
-struct manager {
-    int control_fd; // The listening socket, or -1. For the caller to take.
-    struct recorder_store store;
-    ino_t store_inode;
+// The main thread's.
+struct systemd {
+    int control_fd;              // The listening socket, or -1. For the caller to take.
+    struct recorder_store store; // Likewise.
+    ino_t store_inode;           // Of the history that was handed to us, or 0.
 
     struct recorder *recorder;
     sd_event_source *watchdog;
     uint64_t watchdog_us;
-    bool is_starving;
+    bool is_recorder_stalled;
 };
 
-// Takes the inherited descriptors. Call it before any thread starts.
-void manager_open(struct manager *manager);
+// Takes the inherited descriptors. It changes the environment, so no other thread may read that.
+void systemd_open(struct systemd *systemd);
 // Hands over the history for safe keeping, and starts to feed the watchdog.
-int manager_attach(struct manager *manager, sd_event *loop, struct recorder *recorder);
-void manager_release(struct manager *manager);
-
-void manager_say_ready(void);
-void manager_say_reloading(void);
-void manager_say_stopping(void);
-// The line that `systemctl status` shows.
-void manager_set_status(const char *format, ...) PRINTF(1, 2);
+int systemd_attach(struct systemd *systemd, sd_event *loop, struct recorder *recorder);
+void systemd_release(struct systemd *systemd);

@@ -12,7 +12,7 @@ struct naming naming_make(const char *host, uint64_t wall_ns, bool is_automatic)
     struct naming naming = {.wall_ns = wall_ns, .is_automatic = is_automatic};
     struct utsname names;
     uname(&names);
-    snprintf(naming.host, sizeof naming.host, "%s", host ?: names.nodename);
+    snprintf(naming.host, sizeof naming.host, "%s", host ? host : names.nodename);
     for (char *at = naming.host; *at; at++)
         if (!isalnum((unsigned char)*at) && (at == naming.host || !strchr(".-", *at)))
             *at = '_';
@@ -20,30 +20,47 @@ struct naming naming_make(const char *host, uint64_t wall_ns, bool is_automatic)
 }
 
 int naming_publish(const struct naming *naming, struct draft *draft, char name[NAME_MAX + 1]) {
+    time_t seconds = (time_t)(naming->wall_ns / NS_PER_SEC);
+    unsigned milliseconds = (unsigned)(naming->wall_ns / NS_PER_MS % 1000);
     struct tm fields;
     char date[32];
-    strftime(date, sizeof date, "%Y%m%dT%H%M%S",
-             gmtime_r(&(time_t){(time_t)(naming->wall_ns / NS_PER_SEC)}, &fields));
+    strftime(date, sizeof date, "%Y%m%dT%H%M%S", gmtime_r(&seconds, &fields));
     int r = -EEXIST;
     for (int tries = 0; tries < MAX_TRIES && r == -EEXIST; tries++) {
-        snprintf(name, NAME_MAX + 1, "%s-%s.%03uZ%s%s%.0d" SNAPSHOT_SUFFIX, naming->host, date,
-                 (unsigned)(naming->wall_ns / NS_PER_MS % 1000),
-                 naming->is_automatic ? AUTOMATIC : "", tries ? "_" : "", tries);
+        char number[16] = "";
+        if (tries > 0)
+            snprintf(number, sizeof number, "_%d", tries);
+        snprintf(name, NAME_MAX + 1, "%s-%s.%03uZ%s%s" SNAPSHOT_SUFFIX, naming->host, date,
+                 milliseconds, naming->is_automatic ? AUTOMATIC : "", number);
         r = draft_publish(draft, name, false);
     }
     return r;
 }
 
-bool naming_matches(const struct naming *naming, const char *name, bool *is_automatic) {
-    const char *at = after_prefix(name, naming->host);
-    if (!at)
-        return false;
-    for (const char *shape = "-########T######.###Z"; *shape; shape++, at++)
-        if (*shape == '#' ? !isdigit((unsigned char)*at) : *at != *shape)
+// Whether TEXT is all that may follow the host in a name.
+static bool is_rest_of_name(const char *text, bool *is_automatic) {
+    for (const char *shape = "-########T######.###Z"; *shape; shape++, text++) {
+        bool fits = *shape == '#' ? isdigit((unsigned char)*text) : *text == *shape;
+        if (!fits)
             return false;
-    *is_automatic = after_prefix(at, AUTOMATIC);
-    at += *is_automatic ? strlen(AUTOMATIC) : 0;
-    if (at[0] == '_' && isdigit((unsigned char)at[1]))
-        at += 1 + strspn(at + 1, "0123456789");
-    return streq(at, SNAPSHOT_SUFFIX);
+    }
+    const char *after_mark = after_prefix(text, AUTOMATIC);
+    if (after_mark)
+        text = after_mark;
+    if (text[0] == '_' && isdigit((unsigned char)text[1]))
+        text += 1 + strspn(text + 1, "0123456789");
+    if (!streq(text, SNAPSHOT_SUFFIX))
+        return false;
+    *is_automatic = after_mark != NULL;
+    return true;
+}
+
+bool naming_parse(const char *name, char host[NAMING_HOST_BYTES], bool *is_automatic) {
+    for (int length = 0; name[length] && length < NAMING_HOST_BYTES; length++) {
+        if (is_rest_of_name(name + length, is_automatic)) {
+            snprintf(host, NAMING_HOST_BYTES, "%.*s", length, name);
+            return true;
+        }
+    }
+    return false;
 }

@@ -1,13 +1,14 @@
-// Settings that name events.
+#include "daemon/config/events.h"
+
 #include "core/perf/open.h"
 #include "daemon/config/config.h"
-#include "daemon/config/types.h"
 
 // Only the kernel knows what the hardware has. Without privilege, starting will tell.
 static int probe_event(struct event event, struct error *error) {
     if (event.type == PERF_TYPE_SOFTWARE || event.type == PERF_TYPE_TRACEPOINT)
         return 0;
-    event.period = event.period ?: UINT32_MAX;
+    if (event.period == 0)
+        event.period = UINT32_MAX;
     event.call_graph = CALL_GRAPH_NO;
     int fd = -ENOENT;
     for (int cpu = 0; cpu < sysconf(_SC_NPROCESSORS_CONF) && fd < 0; cpu++) {
@@ -15,7 +16,10 @@ static int probe_event(struct event event, struct error *error) {
         if (fd == -EACCES || fd == -EPERM)
             return 0;
     }
-    return fd < 0 ? perf_explain_open(fd, event.name, error) : close(fd);
+    if (fd < 0)
+        return perf_explain_open(fd, event.name, error);
+    close(fd);
+    return 0;
 }
 
 static int add_event(struct recorder_config *config, const struct event_catalog *catalog,
@@ -24,22 +28,27 @@ static int add_event(struct recorder_config *config, const struct event_catalog 
         return error_set(error, -EINVAL, "there are more than %d events. Remove some",
                          CONFIG_MAX_EVENTS);
     struct event *event = &config->events[config->event_count];
-    int r = event_parse(catalog, text, event, error) ?: probe_event(*event, error);
-    for (const struct event *other = config->events; other < event && r == 0; other++)
+    int r = event_parse(catalog, text, event, error);
+    if (r < 0)
+        return r;
+    r = probe_event(*event, error);
+    if (r < 0)
+        return r;
+    for (const struct event *other = config->events; other < event; other++)
         if (streq(other->name, event->name))
-            r = error_set(
-                error, -EINVAL,
-                "the event '%s' is given twice. Remove one, tell them apart with name=, or "
-                "clear the list with an empty Event=",
-                event->name);
-    config->event_count += r == 0;
-    return r;
+            return error_set(error, -EINVAL,
+                             "the event '%s' is given twice. Remove one, tell them apart with "
+                             "name=, or clear the list with an empty Event=",
+                             event->name);
+    config->event_count++;
+    return 0;
 }
 
 static int set_events(const struct config_key *key UNUSED, void *member, const char *value,
                       struct error *error) {
     struct recorder_config *config = member;
-    CLEANUP(event_catalog_release) struct event_catalog catalog = {-1, -1};
+    CLEANUP(event_catalog_release)
+    struct event_catalog catalog = {.devices_fd = -1, .tracefs_fd = -1};
     if (!*value) {
         config->event_count = 0;
         memset(config->events, 0, sizeof config->events);
@@ -53,12 +62,14 @@ static int set_events(const struct config_key *key UNUSED, void *member, const c
 }
 
 static void show_event(const void *member, struct buffer *out) {
-    static const char *const call_graphs[] = {"dwarf", "fp", "no"};
+    static const char *const call_graphs[] = {
+        [CALL_GRAPH_DWARF] = "dwarf", [CALL_GRAPH_FP] = "fp", [CALL_GRAPH_NO] = "no"};
     const struct event *event = member;
     struct buffer terms = {0};
-    if (event->period || event->frequency)
-        buffer_printf(&terms, ",%s=%ju", event->period ? "period" : "freq",
-                      (uintmax_t)(event->period ?: event->frequency));
+    if (event->period != 0)
+        buffer_printf(&terms, ",period=%ju", (uintmax_t)event->period);
+    else if (event->frequency != 0)
+        buffer_printf(&terms, ",freq=%ju", (uintmax_t)event->frequency);
     if (event->call_graph != CALL_GRAPH_DWARF)
         buffer_printf(&terms, ",call-graph=%s", call_graphs[event->call_graph]);
     if (event->untimed)
@@ -82,15 +93,20 @@ static void show_events(const void *member, struct buffer *out) {
 
 static int set_tracepoint(const struct config_key *key, void *member, const char *value,
                           struct error *error) {
-    CLEANUP(event_catalog_release) struct event_catalog catalog = {-1, -1};
+    CLEANUP(event_catalog_release)
+    struct event_catalog catalog = {.devices_fd = -1, .tracefs_fd = -1};
     struct event *event = memset(member, 0, sizeof *event);
     const char *rest = value;
     if (!*value)
         return 0;
     event_catalog_open(&catalog, true);
     int r = event_parse(&catalog, &rest, event, error);
-    return r == 0 && (*rest || !*event->tracepoint) ? config_refuse(key, value, error) : r;
+    if (r < 0)
+        return r;
+    if (*rest || !*event->tracepoint)
+        return config_refuse(key, value, error);
+    return 0;
 }
 
-const struct config_type config_events = {set_events, show_events};
-const struct config_type config_tracepoint = {set_tracepoint, show_event};
+const struct config_type config_events = {.set = set_events, .show = show_events};
+const struct config_type config_tracepoint = {.set = set_tracepoint, .show = show_event};

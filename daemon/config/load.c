@@ -1,19 +1,20 @@
-// Where settings come from: INI files and the command line.
-#include "daemon/config/config.h"
+#include "daemon/config/load.h"
 
 #include "core/base/text.h"
+#include "daemon/config/keys.h"
 
 #include <dirent.h>
 #include <fcntl.h>
 #include <ini.h>
+#include <pthread.h>
 
 #define MAX_FILE_BYTES MIB
 #define MAX_LINE_BYTES 8192
 
-struct parsing {
+struct parser {
     struct config *config;
     const char *path;
-    char *rest;
+    char *rest; // The lines that inih has not had yet.
     int line;
     int status;
     struct error *error;
@@ -21,15 +22,15 @@ struct parsing {
 
 // Hands inih one line at a time, which is how its handler comes to know the line's number.
 static char *read_line(char *out, int size, void *context) {
-    struct parsing *parsing = context;
-    char *line = parsing->status == 0 ? strsep(&parsing->rest, "\n") : NULL;
+    struct parser *parser = context;
+    char *line = parser->status == 0 ? strsep(&parser->rest, "\n") : NULL;
     if (!line)
         return NULL;
-    parsing->line++;
+    parser->line++;
     if (snprintf(out, (size_t)size, "%s", line) < size - 1)
         return out;
-    parsing->status =
-        error_set(parsing->error, -EINVAL, "the line is longer than %d bytes", size - 2);
+    parser->status =
+        error_set(parser->error, -EINVAL, "the line is longer than %d bytes", size - 2);
     return NULL;
 }
 
@@ -46,17 +47,34 @@ static int set_trimmed(struct config *config, const char *section, const char *k
 }
 
 static int handle_line(void *context, const char *section, const char *key, const char *value) {
-    struct parsing *parsing = context;
+    struct parser *parser = context;
     char origin[PATH_MAX];
-    snprintf(origin, sizeof origin, "%s:%d", parsing->path, parsing->line);
-    parsing->status = set_trimmed(parsing->config, section, key, value, origin, parsing->error);
-    return parsing->status == 0;
+    snprintf(origin, sizeof origin, "%s:%d", parser->path, parser->line);
+    parser->status = set_trimmed(parser->config, section, key, value, origin, parser->error);
+    return parser->status == 0;
+}
+
+// inih's options are global, so they are set only once.
+static void set_ini_options(void) {
+    static char comment_starts[] = ";#";
+    ini_allow_multiline = false;
+    ini_stop_on_first_error = true;
+    ini_inline_comment_prefixes = comment_starts;
+    ini_max_line = MAX_LINE_BYTES;
+}
+
+// For a file whose lines end in a carriage return alone.
+static void mend_line_ends(char *text) {
+    if (strchr(text, '\n'))
+        return;
+    for (char *at = text; *at; at++)
+        if (*at == '\r')
+            *at = '\n';
 }
 
 static int load_file(struct config *config, const char *path, bool must_exist,
                      struct error *error) {
     CLEANUP(buffer_release) struct buffer text = {0};
-    char comment_starts[] = ";#";
     int r = buffer_read_file(&text, AT_FDCWD, path, MAX_FILE_BYTES);
     if (r == -ENOENT && !must_exist)
         return 0;
@@ -66,22 +84,18 @@ static int load_file(struct config *config, const char *path, bool must_exist,
     if (strlen((char *)text.data) != text.size)
         return error_set(error, -EINVAL, "%s: holds NUL bytes, as UTF-16 does. Save it as UTF-8",
                          path);
-    if (!strchr((char *)text.data, '\n'))
-        for (char *at = (char *)text.data; (at = strchr(at, '\r'));)
-            *at = '\n';
+    mend_line_ends((char *)text.data);
 
-    struct parsing parsing = {config, path, (char *)text.data, .error = error};
-    ini_allow_multiline = false;
-    ini_stop_on_first_error = true;
-    ini_inline_comment_prefixes = comment_starts;
-    ini_max_line = MAX_LINE_BYTES;
-    r = ini_parse_stream(read_line, &parsing, handle_line, &parsing);
-    ini_inline_comment_prefixes = NULL;
-    if (r != 0 && parsing.status == 0)
-        parsing.status =
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, set_ini_options);
+    struct parser parser = {
+        .config = config, .path = path, .rest = (char *)text.data, .error = error};
+    r = ini_parse_stream(read_line, &parser, handle_line, &parser);
+    if (r != 0 && parser.status == 0)
+        parser.status =
             error_set(error, -EINVAL, "write [Section] or Key=Value, or start a comment with #");
-    if (parsing.status < 0)
-        return error_set(error, parsing.status, "%s:%d: %s", path, parsing.line, error->text);
+    if (parser.status < 0)
+        return error_set(error, parser.status, "%s:%d: %s", path, parser.line, error->text);
     return 0;
 }
 
@@ -93,12 +107,14 @@ static int load_drop_ins(struct config *config, const char *main_path, struct er
     char folder[PATH_MAX], path[PATH_MAX + NAME_MAX + 1];
     CLEANUP(freep) struct dirent **entries = NULL;
     snprintf(folder, sizeof folder, "%s.d", main_path);
-    int count = scandir(folder, &entries, is_drop_in, alphasort), r = 0;
+    int count = scandir(folder, &entries, is_drop_in, alphasort);
     if (count < 0 && errno != ENOENT && errno != ENOTDIR)
         return error_set(error, last_error(), "%s: %m", folder);
+    int r = 0;
     for (int i = 0; i < count; i++) {
         snprintf(path, sizeof path, "%s/%s", folder, entries[i]->d_name);
-        r = r ?: load_file(config, path, true, error);
+        if (r == 0)
+            r = load_file(config, path, true, error);
         free(entries[i]);
     }
     return r;
@@ -108,7 +124,9 @@ static int apply_override(struct config *config, const char *text, struct error 
     CLEANUP(freep) char *copy = strdup(text);
     if (!copy)
         return error_set(error, -ENOMEM, "out of memory");
-    char *value = copy, *section = strsep(&value, "="), *dot = strrchr(section, '.');
+    char *value = copy;
+    char *section = strsep(&value, "=");
+    char *dot = strrchr(section, '.');
     if (!value || !dot)
         return error_set(error, -EINVAL,
                          "--set %s: write Section.Key=VALUE, such as Recorder.Frequency=99", text);
@@ -120,10 +138,30 @@ static int apply_override(struct config *config, const char *text, struct error 
 static int set_directory(struct config *config, const char *directory, struct error *error) {
     CLEANUP(buffer_release) struct buffer path = {0};
     CLEANUP(freep) char *here = *directory == '/' ? NULL : get_current_dir_name();
-    buffer_printf(&path, "%s%s%s", here ?: "", here ? "/" : "", directory);
+    if (here)
+        buffer_printf(&path, "%s/", here);
+    buffer_printf(&path, "%s", directory);
     if (path.failed)
         return error_set(error, -ENOMEM, "out of memory");
     return config_set(config, "Snapshots", "Directory", (char *)path.data, "--snapshot-dir", error);
+}
+
+static int read_sources(struct config *config, const struct config_sources *sources,
+                        struct error *error) {
+    const char *path = config_main_path(sources);
+    bool must_exist = sources->path != NULL;
+    int r = load_file(config, path, must_exist, error);
+    if (r < 0)
+        return r;
+    r = load_drop_ins(config, path, error);
+    if (r < 0)
+        return r;
+    for (size_t i = 0; i < sources->override_count; i++) {
+        r = apply_override(config, sources->overrides[i], error);
+        if (r < 0)
+            return r;
+    }
+    return sources->directory ? set_directory(config, sources->directory, error) : 0;
 }
 
 int config_load(const struct config_sources *sources, struct config **result, struct error *error) {
@@ -131,14 +169,12 @@ int config_load(const struct config_sources *sources, struct config **result, st
     if (!config)
         return error_set(error, -ENOMEM, "out of memory");
     config_set_defaults(config);
-    const char *path = sources->path ?: CONFIG_DEFAULT_PATH;
-    int r = load_file(config, path, sources->path, error) ?: load_drop_ins(config, path, error);
-    for (size_t i = 0; i < sources->override_count && r == 0; i++)
-        r = apply_override(config, sources->overrides[i], error);
-    if (r == 0 && sources->directory)
-        r = set_directory(config, sources->directory, error);
-    r = r ?: config_finish(config, error);
-    if (r == 0)
-        *result = TAKE(config);
-    return r;
+    int r = read_sources(config, sources, error);
+    if (r < 0)
+        return r;
+    r = config_finish(config, error);
+    if (r < 0)
+        return r;
+    *result = TAKE(config);
+    return 0;
 }

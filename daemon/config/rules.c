@@ -1,13 +1,15 @@
 #include "daemon/config/rules.h"
 
 #include "core/protocol/varlink.h"
-#include "daemon/config/types.h"
+#include "daemon/config/events.h"
+#include "daemon/config/table.h"
 
 #include <ctype.h>
 #include <strings.h>
 
 #define SPACES " \t"
-#define WHOLE 10000
+#define MAX_CPUS UINT64_C(8192)
+#define MAX_CPU_SHARE (MAX_CPUS * RULE_WHOLE_SHARE)
 
 // Takes the word off TEXT, if it is next.
 static bool take_word(const char **text, const char *word) {
@@ -26,7 +28,8 @@ static int set_pressure(const struct config_key *key, void *member, const char *
     for (size_t i = 0; i < ARRAY_SIZE(resources) && !*pressure->resource; i++)
         if (take_word(&rest, resources[i]))
             snprintf(pressure->resource, sizeof pressure->resource, "%s", resources[i]);
-    pressure->is_full = !take_word(&rest, "some") && take_word(&rest, "full");
+    if (!take_word(&rest, "some"))
+        pressure->is_full = take_word(&rest, "full");
     if (*value && (!*pressure->resource || !*rest ||
                    config_percent.set(key, &pressure->share, rest, error) < 0))
         return config_refuse(key, value, error);
@@ -54,41 +57,92 @@ static int set_unit(const struct config_key *key, void *member, const char *valu
     return config_text.set(key, member, name, error);
 }
 
-static const struct config_type pressure_type = {set_pressure, show_pressure};
-static const struct config_type unit_type = {set_unit, config_show_text};
+static const struct config_type pressure_type = {.set = set_pressure, .show = show_pressure};
+static const struct config_type unit_type = {.set = set_unit, .show = config_show_text};
 
 #define AT(member) offsetof(struct rule_config, member)
 #define DAY_NS (86400 * NS_PER_SEC)
 #define KEY_UNIT RULE_KINDS
 #define KEY_COMM (RULE_KINDS + 1)
 
-// The conditions come first, in the order of enum rule_kind.
+// The conditions come first, in the order of enum rule_kind, and then KEY_UNIT and KEY_COMM.
 static const struct config_key keys[] = {
-    {RULE_SECTION, "CPU", "", &config_percent, AT(cpu_share), 1, WHOLE *UINT64_C(8192),
-     "a share such as 80%"},
-    {RULE_SECTION, "Pressure", "", &pressure_type, AT(pressure), 1, WHOLE,
-     "cpu, memory or io, then optionally full, then a share up to 100%, such as memory 10%"},
-    {RULE_SECTION, "Wait", "", &config_duration, AT(wait_ns), NS_PER_MS, DAY_NS,
-     "a time from 1ms to 1d, such as 2s"},
-    {RULE_SECTION, "Event", "", &config_tracepoint, AT(event),
+    {.section = RULE_SECTION,
+     .name = "CPU",
+     .type = &config_percent,
+     .offset = AT(cpu_share),
+     .least = 1,
+     .most = MAX_CPU_SHARE,
+     .example = "a share such as 80%"},
+    {.section = RULE_SECTION,
+     .name = "Pressure",
+     .type = &pressure_type,
+     .offset = AT(pressure),
+     .least = 1,
+     .most = RULE_WHOLE_SHARE,
+     .example =
+         "cpu, memory or io, then optionally full, then a share up to 100%, such as memory 10%"},
+    {.section = RULE_SECTION,
+     .name = "Wait",
+     .type = &config_duration,
+     .offset = AT(wait_ns),
+     .least = NS_PER_MS,
+     .most = DAY_NS,
+     .example = "a time from 1ms to 1d, such as 2s"},
+    {.section = RULE_SECTION,
+     .name = "Event",
+     .type = &config_tracepoint,
+     .offset = AT(event),
      .example = "one tracepoint, such as signal:signal_generate --filter 'sig == 11'"},
-    {RULE_SECTION, "OOM", "", &config_bool, AT(oom)},
-    {RULE_SECTION, "External", "", &config_bool, AT(external)},
-    {RULE_SECTION, "Unit", "", &unit_type, AT(unit), 0, 256,
-     "one unit's name, such as postgresql.service"},
-    {RULE_SECTION, "Comm", "", &config_text, AT(comm), 0, 64, "a thread's or a process's name"},
-    {RULE_SECTION, "For", "", &config_duration, AT(for_ns), 0, DAY_NS,
-     "a time up to 1d, such as 10s"},
-    {RULE_SECTION, "After", "", &config_duration, AT(after_ns), 0, VARLINK_MAX_AFTER_NS,
-     "a time up to 1h, such as 5s"},
-    {RULE_SECTION, "Cooldown", "5min", &config_duration, AT(cooldown_ns), 0, 7 * DAY_NS,
-     "a time up to 7d, such as 5min"},
-    {RULE_SECTION, "MaxPerDay", "24", &config_count, AT(max_per_day), 1, RULE_MAX_PER_DAY,
-     "a number from 1 to 1000, or Enabled=no"},
-    {RULE_SECTION, "Enabled", "yes", &config_bool, AT(is_enabled)},
+    {.section = RULE_SECTION, .name = "OOM", .type = &config_bool, .offset = AT(oom)},
+    {.section = RULE_SECTION, .name = "External", .type = &config_bool, .offset = AT(external)},
+    {.section = RULE_SECTION,
+     .name = "Unit",
+     .type = &unit_type,
+     .offset = AT(unit),
+     .most = 256,
+     .example = "one unit's name, such as postgresql.service"},
+    {.section = RULE_SECTION,
+     .name = "Comm",
+     .type = &config_text,
+     .offset = AT(comm),
+     .most = 64,
+     .example = "a thread's or a process's name"},
+    {.section = RULE_SECTION,
+     .name = "For",
+     .type = &config_duration,
+     .offset = AT(for_ns),
+     .most = DAY_NS,
+     .example = "a time up to 1d, such as 10s"},
+    {.section = RULE_SECTION,
+     .name = "After",
+     .type = &config_duration,
+     .offset = AT(after_ns),
+     .most = VARLINK_MAX_AFTER_NS,
+     .example = "a time up to 1h, such as 5s"},
+    {.section = RULE_SECTION,
+     .name = "Cooldown",
+     .fallback = "5min",
+     .type = &config_duration,
+     .offset = AT(cooldown_ns),
+     .most = 7 * DAY_NS,
+     .example = "a time up to 7d, such as 5min"},
+    {.section = RULE_SECTION,
+     .name = "MaxPerDay",
+     .fallback = "24",
+     .type = &config_count,
+     .offset = AT(max_per_day),
+     .least = 1,
+     .most = RULE_MAX_PER_DAY,
+     .example = "a number from 1 to 1000, or Enabled=no"},
+    {.section = RULE_SECTION,
+     .name = "Enabled",
+     .fallback = "yes",
+     .type = &config_bool,
+     .offset = AT(is_enabled)},
 };
 
-static const struct config_table table = {keys, ARRAY_SIZE(keys)};
+static const struct config_table table = {.keys = keys, .count = ARRAY_SIZE(keys)};
 
 bool rules_config_has_key(const char *key) {
     return config_table_find(table, NULL, key);
@@ -106,18 +160,25 @@ void rules_config_set_defaults(struct rules_config *config) {
     add_rule(config, "unit-failed")->external = true;
 }
 
-static int find_rule(struct rules_config *config, const char *name, struct rule_config **rule,
-                     struct error *error) {
-    size_t length = 0;
-    while (isalnum((unsigned char)name[length]) || (name[length] && strchr("-_.", name[length])))
-        length++;
-    if (length == 0 || name[length] || length >= sizeof(*rule)->name)
+static bool is_valid_name(const char *name) {
+    for (const char *at = name; *at; at++)
+        if (!isalnum((unsigned char)*at) && !strchr("-_.", *at))
+            return false;
+    return *name && strlen(name) < sizeof((struct rule_config){0}.name);
+}
+
+static int find_or_add_rule(struct rules_config *config, const char *name,
+                            struct rule_config **rule, struct error *error) {
+    if (!is_valid_name(name))
         return error_set(error, -EINVAL,
                          "a rule needs a name of up to 32 letters, digits, '-', '_' and '.', such "
                          "as [Trigger high-cpu]");
-    for (*rule = config->rules; *rule < config->rules + config->count; ++*rule)
-        if (strcasecmp((*rule)->name, name) == 0)
+    for (size_t i = 0; i < config->count; i++) {
+        if (strcasecmp(config->rules[i].name, name) == 0) {
+            *rule = &config->rules[i];
             return 0;
+        }
+    }
     if (config->count == RULES_MAX)
         return error_set(error, -EINVAL, "there are more than %d rules. Remove some", RULES_MAX);
     *rule = add_rule(config, name);
@@ -130,13 +191,14 @@ int rules_config_set(struct rules_config *config, const char *section, const cha
     struct rule_config *rule = NULL;
     if (!key)
         return config_table_refuse(table, RULE_SECTION, name, error);
-    int r = find_rule(config, section + strspn(section, SPACES "."), &rule, error);
+    int r = find_or_add_rule(config, section + strspn(section, SPACES "."), &rule, error);
     if (r < 0)
         return r;
     snprintf(rule->origin, sizeof rule->origin, "%s", origin);
     return config_key_set(key, rule, value, error);
 }
 
+// The keys after KEY_COMM always have a value.
 static bool is_set(const struct rule_config *rule, size_t key) {
     const bool has[] = {[RULE_CPU] = rule->cpu_share, [RULE_PRESSURE] = rule->pressure.share,
                         [RULE_WAIT] = rule->wait_ns,  [RULE_EVENT] = *rule->event.name,
@@ -172,7 +234,7 @@ static int check_rule(struct rule_config *rule, struct error *error) {
         fault = "has Comm=, which goes only with Wait=. Remove it";
     else if (rule->kind == RULE_WAIT && ends_with(rule->unit, ".slice"))
         fault = "has Wait= for a slice. Name a service or a scope";
-    else if (rule->cpu_share > WHOLE && !*rule->unit)
+    else if (rule->cpu_share > RULE_WHOLE_SHARE && !*rule->unit)
         fault = "wants more than all of the host's CPUs. Give up to 100%, or a Unit=";
     else if (rule->pressure.is_full && streq(rule->pressure.resource, "cpu") && !*rule->unit)
         fault = "wants full CPU pressure, which only a Unit= can have. Remove 'full'";

@@ -1,4 +1,4 @@
-// A [Trigger NAME] section.
+// The [Trigger NAME] sections: plain values, which are part of struct config.
 #pragma once
 
 #include "core/base/buffer.h"
@@ -7,6 +7,7 @@
 #define RULE_SECTION "Trigger"
 #define RULES_MAX 32
 #define RULE_MAX_PER_DAY 1000
+#define RULE_WHOLE_SHARE 10000 // Shares are in hundredths of a percent.
 
 enum rule_kind {
     RULE_CPU,
@@ -19,7 +20,7 @@ enum rule_kind {
 };
 
 struct rule_pressure {
-    uint64_t share; // In hundredths of a percent.
+    uint64_t share;
     char resource[8];
     bool is_full;
 };
@@ -29,7 +30,7 @@ struct rule_config {
     char origin[256];    // Where it was last set, for messages.
     enum rule_kind kind; // Which of the next six is set.
 
-    uint64_t cpu_share; // In hundredths of a percent.
+    uint64_t cpu_share;
     struct rule_pressure pressure;
     uint64_t wait_ns;
     struct event event;

@@ -1,4 +1,4 @@
-#include "daemon/config/types.h"
+#include "daemon/config/table.h"
 
 #include <strings.h>
 
@@ -23,8 +23,9 @@ int config_table_refuse(struct config_table table, const char *section, const ch
 
 int config_key_set(const struct config_key *key, void *settings, const char *value,
                    struct error *error) {
-    return key->type->set(key, (char *)settings + key->offset, *value ? value : key->fallback,
-                          error);
+    if (!*value && key->fallback)
+        value = key->fallback;
+    return key->type->set(key, (char *)settings + key->offset, value, error);
 }
 
 void config_table_set_defaults(struct config_table table, void *settings) {

@@ -36,7 +36,7 @@ static int set_count(const struct config_key *key, void *member, const char *val
 }
 
 static void show_count(const void *member, struct buffer *out) {
-    show_number(member, &(struct unit){1, ""}, out);
+    show_number(member, &(struct unit){.factor = 1, .suffix = ""}, out);
 }
 
 static int set_size(const struct config_key *key, void *member, const char *value,
@@ -45,7 +45,10 @@ static int set_size(const struct config_key *key, void *member, const char *valu
 }
 
 static void show_size(const void *member, struct buffer *out) {
-    static const struct unit units[] = {{1024 * MIB, "G"}, {MIB, "M"}, {KIB, "K"}, {1, ""}};
+    static const struct unit units[] = {{.factor = 1024 * MIB, .suffix = "G"},
+                                        {.factor = MIB, .suffix = "M"},
+                                        {.factor = KIB, .suffix = "K"},
+                                        {.factor = 1, .suffix = ""}};
     show_number(member, units, out);
 }
 
@@ -55,15 +58,15 @@ static int set_duration(const struct config_key *key, void *member, const char *
 }
 
 void config_show_duration(const void *member, struct buffer *out) {
-    static const struct unit units[] = {{3600 * NS_PER_SEC, "h"},
-                                        {60 * NS_PER_SEC, "min"},
-                                        {NS_PER_SEC, "s"},
-                                        {NS_PER_MS, "ms"},
-                                        {1, "ns"}};
+    static const struct unit units[] = {{.factor = 3600 * NS_PER_SEC, .suffix = "h"},
+                                        {.factor = 60 * NS_PER_SEC, .suffix = "min"},
+                                        {.factor = NS_PER_SEC, .suffix = "s"},
+                                        {.factor = NS_PER_MS, .suffix = "ms"},
+                                        {.factor = 1, .suffix = "ns"}};
     show_number(member, units, out);
 }
 
-// The sign is needed: 0.8 could mean either.
+// The percent sign is needed, because 0.8 could mean 80% or 0.8%.
 static int parse_percent(const char *text, uint64_t *hundredths) {
     char *end;
     double percent = strtod(text, &end);
@@ -111,14 +114,15 @@ void config_show_text(const void *member, struct buffer *out) {
 
 static int set_path(const struct config_key *key, void *member, const char *value,
                     struct error *error) {
-    return *value && *value != '/' ? config_refuse(key, value, error)
-                                   : set_text(key, member, value, error);
+    if (*value && *value != '/')
+        return config_refuse(key, value, error);
+    return set_text(key, member, value, error);
 }
 
-const struct config_type config_count = {set_count, show_count};
-const struct config_type config_size = {set_size, show_size};
-const struct config_type config_duration = {set_duration, config_show_duration};
-const struct config_type config_percent = {set_percent, show_percent};
-const struct config_type config_bool = {set_bool, show_bool};
-const struct config_type config_text = {set_text, config_show_text};
-const struct config_type config_path = {set_path, config_show_text};
+const struct config_type config_count = {.set = set_count, .show = show_count};
+const struct config_type config_size = {.set = set_size, .show = show_size};
+const struct config_type config_duration = {.set = set_duration, .show = config_show_duration};
+const struct config_type config_percent = {.set = set_percent, .show = show_percent};
+const struct config_type config_bool = {.set = set_bool, .show = show_bool};
+const struct config_type config_text = {.set = set_text, .show = config_show_text};
+const struct config_type config_path = {.set = set_path, .show = config_show_text};

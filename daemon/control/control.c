@@ -3,6 +3,7 @@
 #include "core/base/hash.h"
 #include "core/base/io.h"
 #include "core/protocol/varlink.h"
+#include "daemon/control/socket.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -11,7 +12,7 @@
 
 #define MAX_CONNECTIONS 512
 // For a client to send a whole request, or to take a whole reply.
-#define PATIENCE_US (30 * UINT64_C(1000000))
+#define CLIENT_TIMEOUT_US (30 * UINT64_C(1000000))
 #define RETRY_ACCEPT_US 100000
 
 // A connection has one call at a time, so the two are one structure.
@@ -24,9 +25,9 @@ struct call {
     struct buffer output;
     size_t sent_bytes;
     int passed_fd;
-    bool is_pending;
+    bool is_pending; // The handler has yet to answer.
     bool is_oneway;
-    bool is_last;
+    bool is_last; // The request was malformed, so the connection ends after the answer.
     struct call *prev, *next;
 };
 
@@ -43,10 +44,12 @@ struct control {
     size_t limit;
 };
 
+// A call that is pending lives on until it is answered.
 static void hang_up(struct call *call) {
     call->io = sd_event_source_disable_unref(call->io);
     call->timer = sd_event_source_disable_unref(call->timer);
-    call->control->count -= call->fd >= 0;
+    if (call->fd >= 0)
+        call->control->count--;
     closep(&call->fd);
     if (call->is_pending)
         return;
@@ -57,10 +60,11 @@ static void hang_up(struct call *call) {
     free(call);
 }
 
+// With EVENTS 0, it waits for the handler, which has no time limit.
 static void await(struct call *call, uint32_t events) {
     sd_event_source_set_io_events(call->io, events);
     sd_event_source_set_enabled(call->io, SD_EVENT_ON);
-    sd_event_source_set_time_relative(call->timer, PATIENCE_US);
+    sd_event_source_set_time_relative(call->timer, CLIENT_TIMEOUT_US);
     sd_event_source_set_enabled(call->timer, events ? SD_EVENT_ONESHOT : SD_EVENT_OFF);
     DL_DELETE(call->control->calls, call);
     DL_APPEND(call->control->calls, call);
@@ -76,7 +80,8 @@ static int send_output(struct call *call) {
         closep(&call->passed_fd);
         call->sent_bytes += (size_t)count;
     }
-    call->sent_bytes = call->output.size = 0;
+    call->sent_bytes = 0;
+    call->output.size = 0;
     return 0;
 }
 
@@ -132,9 +137,13 @@ static bool dispatch(struct call *call) {
 
 static int receive_input(struct call *call) {
     uint8_t *end = buffer_reserve(&call->input, 4 * KIB);
-    ssize_t count = end ? read(call->fd, end, 4 * KIB) : 0;
-    if (count <= 0)
-        return count < 0 ? last_error() : -EPIPE;
+    if (!end)
+        return -ENOMEM;
+    ssize_t count = read(call->fd, end, 4 * KIB);
+    if (count < 0)
+        return last_error();
+    if (count == 0)
+        return -EPIPE;
     call->input.size += (size_t)count;
     return 0;
 }
@@ -150,9 +159,11 @@ static int on_ready(sd_event_source *source, int fd UNUSED, uint32_t events UNUS
     // A client may send several calls that want no answer, and leave.
     if (awaited == 0 && call->is_oneway && has_more_input(call))
         return sd_event_source_set_enabled(source, SD_EVENT_OFF);
-    int r = awaited == EPOLLIN    ? receive_input(call)
-            : awaited == EPOLLOUT ? send_output(call)
-                                  : -EPIPE;
+    int r = -EPIPE; // Only a hang-up is reported while nothing is awaited.
+    if (awaited == EPOLLIN)
+        r = receive_input(call);
+    else if (awaited == EPOLLOUT)
+        r = send_output(call);
     if (r == -EAGAIN)
         return 0;
     if (r < 0 || call->is_last)
@@ -173,7 +184,7 @@ static bool make_room(struct control *control) {
     if (control->count < control->limit)
         return true;
     DL_FOREACH (control->calls, call) {
-        struct pollfd ready = {call->fd, POLLIN, 0};
+        struct pollfd ready = {.fd = call->fd, .events = POLLIN};
         if (!call->is_pending && poll(&ready, 1, 0) == 0) {
             hang_up(call);
             return true;
@@ -201,8 +212,8 @@ static int on_connection(sd_event_source *source, int fd, uint32_t events UNUSED
     DL_APPEND(control->calls, call);
     control->count++;
     if (sd_event_add_io(control->loop, &call->io, client, EPOLLIN, on_ready, call) < 0 ||
-        sd_event_add_time_relative(control->loop, &call->timer, CLOCK_MONOTONIC, PATIENCE_US, 0,
-                                   on_timeout, call) < 0)
+        sd_event_add_time_relative(control->loop, &call->timer, CLOCK_MONOTONIC, CLIENT_TIMEOUT_US,
+                                   0, on_timeout, call) < 0)
         hang_up(call);
     return 0;
 }
@@ -224,7 +235,7 @@ void control_free(struct control *control) {
 
 int control_new(sd_event *loop, int listen_fd, const char *path, control_handler handler,
                 void *context, struct control **result, struct error *error) {
-    CLEANUP(closep) int fd = listen_fd >= 0 ? listen_fd : control_listen(path, error);
+    CLEANUP(closep) int fd = listen_fd >= 0 ? listen_fd : socket_listen(path, error);
     struct rlimit files = {0};
     if (fd < 0)
         return fd;
@@ -232,11 +243,11 @@ int control_new(sd_event *loop, int listen_fd, const char *path, control_handler
     if (!control)
         return error_set(error, -ENOMEM, "out of memory");
     getrlimit(RLIMIT_NOFILE, &files);
-    *control = (struct control){loop,
-                                take_fd(&fd),
-                                listen_fd >= 0 ? NULL : strdup(path),
+    *control = (struct control){.loop = loop,
+                                .fd = take_fd(&fd),
+                                .path = listen_fd >= 0 ? NULL : strdup(path),
                                 .handler = handler,
-                                context,
+                                .context = context,
                                 .limit = MIN(files.rlim_cur / 4, MAX_CONNECTIONS)};
     (void)fcntl(control->fd, F_SETFL, O_NONBLOCK);
     int r = sd_event_add_io(loop, &control->io, control->fd, EPOLLIN, on_connection, control);

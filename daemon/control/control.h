@@ -1,11 +1,14 @@
 // The control socket: connections, framing and limits. Who may connect is up to the socket's mode.
-// No client can make the daemon wait.
+// All of it runs on the main thread, and no client can make that wait.
 #pragma once
 
 #include "core/base/error.h"
 #include "core/base/json.h"
 
 #include <systemd/sd-event.h>
+
+// Varlink's own, which has the errors for calls that are wrong.
+#define SERVICE_INTERFACE "org.varlink.service"
 
 struct control;
 // One request. It stays valid until it is answered, even if the client has gone.
@@ -27,8 +30,3 @@ void call_reply(struct call *call, json_object *parameters, int fd);
 void call_fail(struct call *call, const char *error_name, const char *key, const char *text);
 // The error io.profd.Failed, with a message for a person.
 void call_fail_with(struct call *call, const char *message);
-
-// In control_socket.c. A listening socket of mode 0660 and group profd, or -errno.
-int control_listen(const char *path, struct error *error);
-// The group profd, or -1 if there is none, which chown takes as no change.
-gid_t control_group(void);

@@ -1,23 +1,11 @@
-#include "core/protocol/varlink.h"
-#include "daemon/control/control.h"
+#include "daemon/control/socket.h"
 
-#include <grp.h>
+#include "core/protocol/varlink.h"
+#include "daemon/base/group.h"
+
 #include <libgen.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
-
-// Looked up once, before any thread starts. A name service can hang, and glibc ends the process if
-// a new thread enters one of its modules without memory.
-gid_t control_group(void) {
-    static gid_t group;
-    static bool is_known;
-    if (!is_known) {
-        const struct group *found = getgrnam("profd");
-        group = found ? found->gr_gid : (gid_t)-1;
-        is_known = true;
-    }
-    return group;
-}
 
 // A socket that nobody listens on is left over from a crash.
 static int clear_path(const struct sockaddr_un *address, struct error *error) {
@@ -38,7 +26,7 @@ static int clear_path(const struct sockaddr_un *address, struct error *error) {
     return 0;
 }
 
-int control_listen(const char *path, struct error *error) {
+int socket_listen(const char *path, struct error *error) {
     struct sockaddr_un address;
     int r = varlink_address(path, &address);
     if (r < 0)
@@ -55,6 +43,6 @@ int control_listen(const char *path, struct error *error) {
         listen(fd, SOMAXCONN) < 0)
         return error_set(error, last_error(),
                          "can't listen on %s: %m. Give --socket a path that you can write", path);
-    (void)!lchown(path, (uid_t)-1, control_group());
+    (void)!lchown(path, (uid_t)-1, group_id());
     return take_fd(&fd);
 }

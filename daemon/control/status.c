@@ -1,6 +1,9 @@
-// The reply to Status.
+#include "daemon/control/status.h"
+
 #include "core/base/text.h"
 #include "core/process/procfs.h"
+#include "daemon/base/log.h"
+#include "daemon/control/replies.h"
 #include "daemon/daemon.h"
 
 #include <fcntl.h>
@@ -70,6 +73,46 @@ static json_object *describe_checkpoints(const struct checkpoints *checkpoints) 
     return description;
 }
 
+static json_object *describe_held_back(const struct rule_record *record) {
+    json_object *list = json_object_new_array();
+    for (size_t i = 0; i < RULE_MAX_HELD_BACK && record->held_back[i].count > 0; i++) {
+        json_object *entry = json_object_new_object();
+        json_set_text(&entry, "who", record->held_back[i].who);
+        json_set_int(&entry, "count", (int64_t)record->held_back[i].count);
+        json_set_int(&entry, "last_ns", (int64_t)record->held_back[i].last_wall_ns);
+        json_push(&list, entry);
+    }
+    return list;
+}
+
+static json_object *describe_rule(const struct rule *rule) {
+    CLEANUP(buffer_release) struct buffer condition = {0};
+    const struct rule_record *record = &rule->record;
+    uint64_t fired_count = gate_fired_count(&rule->gate);
+    json_object *description = json_object_new_object();
+    rule_config_show_condition(&rule->config, &condition);
+    json_set_text(&description, "name", rule->config.name);
+    json_set_text(&description, "condition", condition.failed ? "" : (char *)condition.data);
+    json_set_text(&description, "state", rule_state_name(rule));
+    json_set_int(&description, "fired", (int64_t)fired_count);
+    json_set_int(&description, "held_back", (int64_t)record->held_back_count);
+    json_set(&description, "held_back_for", describe_held_back(record));
+    if (fired_count > 0) {
+        json_set_int(&description, "last_fired_ns", (int64_t)record->fired_wall_ns);
+        json_set_text(&description, "last_measurement", record->measurement);
+    }
+    if (*rule->trouble)
+        json_set_text(&description, "trouble", rule->trouble);
+    return description;
+}
+
+static json_object *describe_rules(const struct rules *rules) {
+    json_object *list = json_object_new_array();
+    for (size_t i = 0; i < rules->count; i++)
+        json_push(&list, describe_rule(&rules->list[i]));
+    return list;
+}
+
 json_object *status_describe(const struct daemon *daemon) {
     const struct snapshots *snapshots = &daemon->snapshots;
     json_object *status = json_object_new_object();
@@ -79,14 +122,15 @@ json_object *status_describe(const struct daemon *daemon) {
     json_set_int(&status, "uptime_ns", (int64_t)(now_ns() - daemon->started_ns));
     describe_costs(daemon, &status);
     json_set_text(&status, "directory", daemon->config->snapshots.directory);
-    json_set_int(&status, "snapshots_saved", (int64_t)snapshots->saved);
-    json_set_int(&status, "snapshots_streamed", (int64_t)snapshots->streamed);
-    json_set_int(&status, "snapshots_failed", (int64_t)snapshots->failed);
-    if (snapshots->last)
-        json_set(&status, "last_snapshot", json_object_get(snapshots->last));
-    json_set_int(&status, "hooks_failed", (int64_t)daemon->hooks.failed);
+    json_set_int(&status, "snapshots_saved", (int64_t)snapshots->saved_count);
+    json_set_int(&status, "snapshots_streamed", (int64_t)snapshots->streamed_count);
+    json_set_int(&status, "snapshots_failed", (int64_t)snapshots->failed_count);
+    if (snapshots->last_saved)
+        json_set(&status, "last_snapshot", reply_describe_snapshot(snapshots->last_saved));
+    json_set_int(&status, "hooks_failed", (int64_t)daemon->hooks.failed_count);
+    json_set_int(&status, "log_lines_dropped", (int64_t)log_dropped_lines());
     if (daemon->config->snapshots.checkpoint_ns != 0)
         json_set(&status, "checkpoint", describe_checkpoints(&daemon->checkpoints));
-    json_set(&status, "rules", rules_describe(daemon->rules));
+    json_set(&status, "rules", describe_rules(daemon->rules));
     return status;
 }

@@ -1,5 +1,4 @@
-// Finds a unit's cgroup by its name, without D-Bus.
-#include "daemon/rules/sensor.h"
+#include "daemon/rules/cgroup.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -20,20 +19,23 @@ static int open_root(void) {
 
 int cgroup_check(struct error *error) {
     CLEANUP(closep) int fd = open_root();
-    return fd >= 0
-               ? 0
-               : error_set(error, fd,
-                           "Unit= needs cgroup v2. Boot with systemd.unified_cgroup_hierarchy=1");
+    if (fd < 0)
+        return error_set(error, fd,
+                         "Unit= needs cgroup v2. Boot with systemd.unified_cgroup_hierarchy=1");
+    return 0;
 }
 
 // Only slices are searched: what is below a unit belongs to another manager.
 static int find_unit(int parent_fd, const char *slice, const char *unit, int depth) {
     CLEANUP(closep) int fd = openat(parent_fd, slice, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    int found = fd < 0 ? -1 : openat(fd, unit, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    CLEANUP(closedirp)
-    DIR *folder = fd < 0 || found >= 0 || depth == MAX_DEPTH ? NULL : fdopendir(fd);
-    if (!folder)
+    if (fd < 0)
+        return -1;
+    int found = openat(fd, unit, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (found >= 0 || depth == MAX_DEPTH)
         return found;
+    CLEANUP(closedirp) DIR *folder = fdopendir(fd);
+    if (!folder)
+        return -1;
     take_fd(&fd);
     for (struct dirent *entry; found < 0 && (entry = readdir(folder));)
         if (ends_with(entry->d_name, ".slice"))
@@ -44,11 +46,13 @@ static int find_unit(int parent_fd, const char *slice, const char *unit, int dep
 int cgroup_open(struct rule *rule, const char *file, int flags) {
     CLEANUP(closep) int root_fd = open_root();
     CLEANUP(closep) int unit_fd = find_unit(root_fd, ".", rule->config.unit, 0);
-    int fd = unit_fd < 0 ? -1 : openat(unit_fd, file, flags | O_CLOEXEC);
-    *rule->trouble = 0;
-    if (unit_fd < 0)
+    if (unit_fd < 0) {
         snprintf(rule->trouble, sizeof rule->trouble, "the unit is not running");
-    else if (fd < 0)
+        return -1;
+    }
+    *rule->trouble = 0;
+    int fd = openat(unit_fd, file, flags | O_CLOEXEC);
+    if (fd < 0)
         snprintf(rule->trouble, sizeof rule->trouble, "can't open the unit's %s: %m", file);
     return fd;
 }

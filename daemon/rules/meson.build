@@ -4,6 +4,10 @@ daemon_sources += files(
   'event.c',
   'gate.c',
   'oom.c',
+  'oom_log.c',
   'pressure.c',
+  'rule.c',
   'rules.c',
+  'tenant.c',
+  'wait.c',
 )

@@ -1,7 +1,8 @@
 // Pressure=: the share of time in which tasks were stalled. A PSI trigger wakes the sensor, which
 // then measures once a second for as long as the share stays high. Where it may not set a trigger,
 // as in a cgroup of root's, it measures all the time.
-#include "daemon/base/mailbox.h"
+#include "daemon/base/clock.h"
+#include "daemon/rules/cgroup.h"
 #include "daemon/rules/sensor.h"
 
 #include <fcntl.h>
@@ -9,6 +10,7 @@
 // The shortest that needs no privilege.
 #define WINDOW_US UINT64_C(2000000)
 
+// The main thread's.
 struct pressure {
     int fd;
     sd_event_source *trigger;
@@ -31,13 +33,15 @@ static void close_pressure(struct rule *rule) {
 static bool take_reading(struct rule *rule) {
     struct pressure *pressure = rule->sensor;
     char text[256];
-    const char *line =
-        sensor_read(pressure->fd, text, sizeof text) ? strstr(text, kind_of(rule)) : NULL;
+    if (!sensor_read(pressure->fd, text, sizeof text))
+        return false;
+    const char *line = strstr(text, kind_of(rule));
     if (!line)
         return false;
     pressure->read_ns = now_ns();
     pressure->total_us = text_number_after(line, "total=");
-    pressure->average = strtod(strchr(line, '=') ? strchr(line, '=') + 1 : "", NULL);
+    const char *first_value = strchr(line, '=');
+    pressure->average = first_value ? strtod(first_value + 1, NULL) : 0;
     return true;
 }
 
@@ -49,7 +53,7 @@ static void report(struct rule *rule, uint64_t span_ns, const char *bound, uint6
 }
 
 static uint64_t threshold_us(const struct rule *rule) {
-    return WINDOW_US * rule->config.pressure.share / 10000;
+    return WINDOW_US * rule->config.pressure.share / RULE_WHOLE_SHARE;
 }
 
 static int on_trigger(sd_event_source *source UNUSED, int fd UNUSED, uint32_t events,
@@ -71,9 +75,13 @@ static int on_trigger(sd_event_source *source UNUSED, int fd UNUSED, uint32_t ev
 
 static int open_file(struct rule *rule, int flags) {
     char name[48];
-    snprintf(name, sizeof name, *rule->config.unit ? "%s.pressure" : "/proc/pressure/%s",
-             rule->config.pressure.resource);
-    return *rule->config.unit ? cgroup_open(rule, name, flags) : open(name, flags | O_CLOEXEC);
+    const char *resource = rule->config.pressure.resource;
+    if (*rule->config.unit) {
+        snprintf(name, sizeof name, "%s.pressure", resource);
+        return cgroup_open(rule, name, flags);
+    }
+    snprintf(name, sizeof name, "/proc/pressure/%s", resource);
+    return open(name, flags | O_CLOEXEC);
 }
 
 static void attach(struct rule *rule) {
@@ -93,17 +101,18 @@ static void attach(struct rule *rule) {
 }
 
 static void tick(struct rule *rule) {
-    struct pressure *pressure = rule->sensor, before = *pressure;
+    struct pressure *pressure = rule->sensor;
+    struct pressure before = *pressure;
     uint64_t share = 0;
     if (take_reading(rule))
-        share = (pressure->total_us - before.total_us) * 10000 /
+        share = (pressure->total_us - before.total_us) * RULE_WHOLE_SHARE /
                 MAX((pressure->read_ns - before.read_ns) / NS_PER_US, 1);
     else
         attach(rule);
     if (share < rule->config.pressure.share)
         gate_clear(&rule->gate);
     else
-        report(rule, pressure->read_ns - before.read_ns, "", MIN(share, 10000));
+        report(rule, pressure->read_ns - before.read_ns, "", MIN(share, RULE_WHOLE_SHARE));
     pressure->is_measuring = !pressure->trigger || share >= rule->config.pressure.share;
     if (pressure->is_measuring)
         timer_arm(rule->timer, SENSOR_INTERVAL_NS);
@@ -120,5 +129,5 @@ static int open_pressure(struct rule *rule, struct error *error) {
     return *rule->config.unit ? cgroup_check(error) : 0;
 }
 
-const struct sensor_type sensor_pressure = {sizeof(struct pressure), open_pressure, tick,
-                                            close_pressure};
+const struct sensor_type sensor_pressure = {
+    .size = sizeof(struct pressure), .open = open_pressure, .tick = tick, .close = close_pressure};

@@ -1,24 +1,23 @@
-// The rules that take snapshots by themselves.
+// The rules that take snapshots by themselves, as one configuration has them. A reload makes a new
+// set, which takes over from the old one.
 #pragma once
 
-#include "daemon/control/control.h"
-#include "daemon/config/rules.h"
+#include "daemon/rules/rule.h"
 
-struct daemon;
-struct rules;
+// The main thread's.
+struct rules {
+    size_t count;
+    struct rule list[];
+};
 
 // Fails if a condition can't be watched on this machine.
-int rules_new(struct daemon *daemon, const struct rules_config *config, struct rules **rules,
-              struct error *error);
+int rules_new(sd_event *loop, const struct rule_sink *sink, const struct rules_config *config,
+              struct rules **rules, struct error *error);
 void rules_free(struct rules *rules);
 DEFINE_CLEANUP(struct rules, rules_free)
 
-// Puts RULES in force. Those that OLD has too, by name, keep their counts and cooldowns. OLD may be
-// NULL.
+// The rules that OLD has too, by name, keep their counts and cooldowns.
 void rules_take_over(struct rules *rules, const struct rules *old);
 
-// Reports the condition of a rule with External=yes, and answers CALL.
-void rules_report(struct rules *rules, const char *name, const char *text, struct call *call);
-
-// An array of the interface's type Rule.
-json_object *rules_describe(const struct rules *rules);
+// In any letter case. NULL if there is none.
+struct rule *rules_find(struct rules *rules, const char *name);

@@ -1,109 +1,130 @@
+#include "daemon/snapshots/checkpoints.h"
+
 #include "daemon/base/log.h"
-#include "daemon/daemon.h"
+#include "daemon/base/timer.h"
 
 // So that a restart, which removes the checkpoint, soon has one again.
 #define FIRST_DELAY_NS NS_PER_SEC
 
-static void run(struct daemon *daemon);
+static void start_removing(struct checkpoints *checkpoints);
 
-static struct daemon *daemon_of(struct chore *chore) {
-    return CONTAINER_OF(chore, struct daemon, checkpoints.chore);
+static bool is_wanted(const struct checkpoints *checkpoints) {
+    return checkpoints->config->checkpoint_ns > 0 && !checkpoints->is_stopping;
 }
 
-static bool is_wanted(const struct daemon *daemon) {
-    return daemon->config->snapshots.checkpoint_ns > 0 && !daemon->is_stopping;
+static void become_busy(struct checkpoints *checkpoints) {
+    checkpoints->is_busy = true;
+    checkpoints->may_exist = true;
+    memcpy(checkpoints->folder, checkpoints->config->directory, sizeof checkpoints->folder);
 }
 
-static int write_files(struct chore *chore, struct error *error) {
-    struct checkpoints *checkpoints = &daemon_of(chore)->checkpoints;
+static void on_job_back(struct background_job *job) {
+    struct checkpoints *checkpoints = CONTAINER_OF(job, struct checkpoints, job);
+    capture_release(&checkpoints->capture);
+    checkpoints->is_busy = false;
+    if (checkpoints->is_removal_due)
+        start_removing(checkpoints);
+}
+
+static int write_files(struct background_job *job, struct error *error) {
+    struct checkpoints *checkpoints = CONTAINER_OF(job, struct checkpoints, job);
     struct capture *capture = &checkpoints->capture;
-    int r = capture->status
-                ?: checkpoint_write(&checkpoints->files, checkpoints->folder, capture->header,
-                                    &capture->chunks);
+    int r = capture->status;
+    if (r == 0)
+        r = checkpoint_write(&checkpoints->files, checkpoints->folder, capture->header,
+                             &capture->chunks);
     return r < 0 ? error_set(error, r, "%s: %s", checkpoints->folder, strerror(-r)) : 0;
 }
 
-static void on_written(struct chore *chore, int status, const struct error *error) {
-    struct checkpoints *checkpoints = &daemon_of(chore)->checkpoints;
-    if (status < 0 && !*checkpoints->failure.text)
-        log_error("can't write a checkpoint: %s. Trying on, without further messages", error->text);
-    else if (status == 0 && *checkpoints->failure.text)
+static void on_written(struct background_job *job, int status, const struct error *error) {
+    struct checkpoints *checkpoints = CONTAINER_OF(job, struct checkpoints, job);
+    bool was_failing = *checkpoints->failure.text;
+    if (status < 0) {
+        if (!was_failing)
+            log_error("can't write a checkpoint: %s. Trying on, without further messages",
+                      error->text);
+        checkpoints->failure = *error;
+        return;
+    }
+    if (was_failing)
         log_info("checkpoints are being written again");
-    error_format(&checkpoints->failure, "%s", status < 0 ? error->text : "");
-    if (status == 0)
-        checkpoints->written_ns = (uint64_t)json_get_int(checkpoints->capture.header, "end_ns");
+    *checkpoints->failure.text = 0;
+    checkpoints->written_ns = (uint64_t)json_get_int(checkpoints->capture.header, "end_ns");
 }
 
-static int remove_files(struct chore *chore, struct error *error UNUSED) {
-    struct checkpoints *checkpoints = &daemon_of(chore)->checkpoints;
+static void on_captured(struct task *task) {
+    static const struct background_job_type type = {.work = write_files,
+                                                    .done = on_written,
+                                                    .release = on_job_back,
+                                                    .timeout_ns = BACKGROUND_DISK_TIMEOUT_NS};
+    struct checkpoints *checkpoints = CONTAINER_OF(task, struct checkpoints, capture.task);
+    checkpoints->is_capturing = false;
+    background_start(checkpoints->background, &checkpoints->job, &type, checkpoints->folder);
+}
+
+static void start_writing(struct checkpoints *checkpoints) {
+    // A disk that is slow gets no second write on the heels of the first.
+    if (checkpoints->is_busy)
+        return;
+    become_busy(checkpoints);
+    checkpoints->capture = (struct capture){.done = on_captured};
+    checkpoints->is_capturing = true;
+    recorder_peek(checkpoints->recorder, &checkpoints->capture);
+}
+
+static int remove_files(struct background_job *job, struct error *error UNUSED) {
+    struct checkpoints *checkpoints = CONTAINER_OF(job, struct checkpoints, job);
     checkpoint_discard(&checkpoints->files, checkpoints->folder);
     return 0;
 }
 
-static void on_removed(struct chore *chore, int status, const struct error *error UNUSED) {
-    struct checkpoints *checkpoints = &daemon_of(chore)->checkpoints;
+static void on_removed(struct background_job *job, int status, const struct error *error UNUSED) {
+    struct checkpoints *checkpoints = CONTAINER_OF(job, struct checkpoints, job);
     checkpoints->may_exist = status < 0;
     checkpoints->written_ns = 0;
 }
 
-static void on_back(struct chore *chore) {
-    struct checkpoints *checkpoints = &daemon_of(chore)->checkpoints;
-    capture_release(&checkpoints->capture);
-    checkpoints->is_busy = false;
-    if (checkpoints->is_due)
-        run(daemon_of(chore));
-}
-
-static void on_captured(struct task *task) {
-    struct daemon *daemon = CONTAINER_OF(task, struct daemon, checkpoints.capture.task);
-    daemon->checkpoints.is_capturing = false;
-    daemon->checkpoints.chore = (struct chore){write_files, on_written, on_back};
-    chore_start(&daemon->chores, &daemon->checkpoints.chore);
-}
-
-static void run(struct daemon *daemon) {
-    struct checkpoints *checkpoints = &daemon->checkpoints;
-    // A disk that is slow gets no second write on the heels of the first.
-    checkpoints->is_due = checkpoints->is_busy && !is_wanted(daemon);
-    if (checkpoints->is_busy || (!is_wanted(daemon) && !checkpoints->may_exist))
+static void start_removing(struct checkpoints *checkpoints) {
+    static const struct background_job_type type = {.work = remove_files,
+                                                    .done = on_removed,
+                                                    .release = on_job_back,
+                                                    .timeout_ns = BACKGROUND_DISK_TIMEOUT_NS};
+    checkpoints->is_removal_due = checkpoints->is_busy;
+    if (checkpoints->is_busy || !checkpoints->may_exist)
         return;
-    checkpoints->is_busy = checkpoints->may_exist = true;
-    memcpy(checkpoints->folder, daemon->config->snapshots.directory, sizeof checkpoints->folder);
-    if (is_wanted(daemon)) {
-        checkpoints->capture = (struct capture){.done = on_captured};
-        checkpoints->is_capturing = true;
-        recorder_peek(daemon->recorder, &checkpoints->capture);
-    } else {
-        checkpoints->chore = (struct chore){remove_files, on_removed, on_back};
-        chore_start(&daemon->chores, &checkpoints->chore);
-    }
+    become_busy(checkpoints);
+    background_start(checkpoints->background, &checkpoints->job, &type, checkpoints->folder);
 }
 
 static int on_timer(sd_event_source *source, uint64_t time_us UNUSED, void *context) {
-    struct daemon *daemon = context;
-    if (is_wanted(daemon))
-        timer_arm(source, daemon->config->snapshots.checkpoint_ns);
-    run(daemon);
+    struct checkpoints *checkpoints = context;
+    timer_arm(source, checkpoints->config->checkpoint_ns);
+    start_writing(checkpoints);
     return 0;
 }
 
-void checkpoints_update(struct daemon *daemon) {
-    if (is_wanted(daemon))
-        timer_arm(daemon->checkpoints.timer, FIRST_DELAY_NS);
-    else
-        run(daemon);
+void checkpoints_update(struct checkpoints *checkpoints) {
+    if (is_wanted(checkpoints)) {
+        checkpoints->is_removal_due = false;
+        timer_arm(checkpoints->timer, FIRST_DELAY_NS);
+    } else {
+        timer_cancel(checkpoints->timer);
+        start_removing(checkpoints);
+    }
 }
 
-int checkpoints_start(struct daemon *daemon) {
-    struct checkpoints *checkpoints = &daemon->checkpoints;
-    checkpoint_init(&checkpoints->files, recorder_store_fd(daemon->recorder));
-    checkpoints->may_exist = daemon->manager.store_inode != 0;
-    int r = timer_new(daemon->loop, &checkpoints->timer, on_timer, daemon);
+int checkpoints_start(struct checkpoints *checkpoints) {
+    checkpoint_init(&checkpoints->files, recorder_store_fd(checkpoints->recorder));
+    int r = timer_new(checkpoints->background->loop, &checkpoints->timer, on_timer, checkpoints);
     if (r < 0)
         return r;
-    recovery_start(daemon);
-    checkpoints_update(daemon);
+    checkpoints_update(checkpoints);
     return 0;
+}
+
+void checkpoints_stop(struct checkpoints *checkpoints) {
+    checkpoints->is_stopping = true;
+    checkpoints_update(checkpoints);
 }
 
 void checkpoints_release(struct checkpoints *checkpoints) {

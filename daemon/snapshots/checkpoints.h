@@ -1,33 +1,36 @@
-// CheckpointSec=: when the history is written to disk, and what becomes of a checkpoint whose
-// daemon is gone.
+// CheckpointSec=: when the history is written to disk, and when that copy is removed. One write or
+// removal is under way at a time.
 #pragma once
 
 #include "daemon/base/background.h"
-#include "daemon/recorder/pipeline/capture.h"
+#include "daemon/recorder/recorder.h"
 #include "daemon/snapshots/folder/checkpoint.h"
 
-struct daemon;
-
+// The main thread's, except as noted. Set the first four members, and zero the rest.
 struct checkpoints {
-    struct checkpoint files; // The chore's, while `is_busy`.
-    sd_event_source *timer;
+    struct background *background;
+    struct recorder *recorder;
+    const struct snapshots_config *config; // The one in force, which a reload changes.
+    bool may_exist;                        // On disk, perhaps from the last run with this history.
+
+    // While `is_busy`, these belong to the recorder and then to the job's thread.
     struct capture capture;
-    struct chore chore;
+    struct checkpoint files; // But its name never changes.
     char folder[PATH_MAX];
+
+    struct background_job job;
+    sd_event_source *timer;
     bool is_busy;
     bool is_capturing;
-    bool is_due;    // Again, as soon as the chore is back.
-    bool may_exist; // On disk.
-    bool is_recovering;
+    bool is_removal_due; // As soon as the job is back.
+    bool is_stopping;
     uint64_t written_ns;  // Unix time, or 0.
     struct error failure; // Empty while writes succeed.
 };
 
-// Also turns abandoned checkpoints into snapshots, whatever the configuration says.
-int checkpoints_start(struct daemon *daemon);
-// After a reload, and when the daemon begins to stop, which removes the checkpoint.
-void checkpoints_update(struct daemon *daemon);
+int checkpoints_start(struct checkpoints *checkpoints);
+// After a reload.
+void checkpoints_update(struct checkpoints *checkpoints);
+// Removes the checkpoint.
+void checkpoints_stop(struct checkpoints *checkpoints);
 void checkpoints_release(struct checkpoints *checkpoints);
-
-// In recovery.c.
-void recovery_start(struct daemon *daemon);

@@ -3,38 +3,51 @@
 // to each of its triggers. A streamed snapshot never waits for the folder.
 #pragma once
 
+#include "daemon/base/background.h"
+#include "daemon/recorder/recorder.h"
 #include "daemon/snapshots/folder/inventory.h"
-#include "daemon/snapshots/trigger.h"
+#include "daemon/snapshots/queue.h"
 
-struct daemon;
+// Both are called on the main thread.
+struct snapshots_handlers {
+    void (*saved)(void *context, const struct snapshot_info *info);
+    void (*failed)(void *context, const char *failure);
+    void *context;
+};
 
+// The main thread's. Set the first four members, and zero the rest.
 struct snapshots {
-    struct trigger *waiting;
-    size_t waiting_count;
+    struct background *background;
+    struct recorder *recorder;
+    const struct snapshots_config *config; // The one in force, which a reload changes.
+    struct snapshots_handlers handlers;
+
+    struct trigger_queue queue;
     sd_event_source *timer; // For the next trigger with a delay.
     bool is_capturing;
     bool is_saving;
+    bool is_stopping;
     // Taken after each save, so that the next need not read the folder first.
     struct inventory inventory;
     bool is_listing;
-    bool is_listing_due;
+    bool is_listing_stale; // The folder has changed since that listing began.
 
-    uint64_t saved;
-    uint64_t streamed;
-    uint64_t failed;
-    json_object *last; // The description of the last one saved.
+    uint64_t saved_count;
+    uint64_t streamed_count;
+    uint64_t failed_count;
+    struct snapshot_info *last_saved;
 };
 
-int snapshots_start(struct daemon *daemon);
+int snapshots_start(struct snapshots *snapshots);
 
-// Copies TRIGGER. Its call is answered in any case.
-void snapshots_trigger(struct daemon *daemon, const struct trigger *trigger);
-// Begins what is due. Once the daemon is stopping, delays are cut short.
-void snapshots_advance(struct daemon *daemon);
+// Copies TRIGGER. Its caller is answered in any case.
+void snapshots_trigger(struct snapshots *snapshots, const struct trigger *trigger);
 
-// Counts and logs a file that has been saved, and runs OnSnapshot=.
-void snapshots_announce(struct daemon *daemon, json_object *description);
-void snapshots_take_inventory(struct daemon *daemon);
+// Counts and logs a file that has been saved, and tells the handler.
+void snapshots_announce(struct snapshots *snapshots, const struct snapshot_info *info);
+void snapshots_take_inventory(struct snapshots *snapshots);
 
+// Refuses new triggers, and cuts the delays of the waiting ones short.
+void snapshots_stop(struct snapshots *snapshots);
 // Fails the triggers that are still waiting.
 void snapshots_release(struct snapshots *snapshots);

@@ -2,15 +2,20 @@ cmocka = dependency('cmocka')
 
 # Each test_NAME.c, with what it links to.
 unit_tests = {
+  'checkpoint': [daemon],
   'event': [recording],
   'format': [base],
+  'gate': [daemon],
   'history': [recording],
   'infer': [recording],
+  'naming': [daemon],
+  'ownership': [daemon],
   'process': [daemon],
   'ring': [daemon],
   'roots': [recording],
-  'service': [daemon],
   'symbols': [recording],
+  'tenant': [daemon],
+  'trigger_queue': [daemon],
   'view': [view],
   'vitals': [daemon],
 }

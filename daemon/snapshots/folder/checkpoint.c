@@ -1,13 +1,14 @@
-#include "core/base/io.h"
-#include "core/base/text.h"
-#include "core/base/units.h"
-#include "core/format/snapshot.h"
-#include "daemon/snapshots/folder/segment.h"
-#include "daemon/snapshots/folder/folder.h"
+#include "daemon/snapshots/folder/checkpoint.h"
 
-#include <dirent.h>
+#include "core/base/text.h"
+#include "core/format/snapshot.h"
+#include "daemon/snapshots/folder/folder.h"
+#include "daemon/snapshots/folder/segment.h"
+
 #include <fcntl.h>
 #include <sys/file.h>
+
+#define CHECKPOINT_PREFIX ".checkpoint-"
 
 void checkpoint_init(struct checkpoint *checkpoint, int store_fd) {
     CLEANUP(buffer_release) struct buffer boot_id = {0};
@@ -26,27 +27,8 @@ void checkpoint_release(struct checkpoint *checkpoint) {
     table_release(&checkpoint->places);
 }
 
-struct segment_name checkpoint_segment_name(uint64_t segment) {
-    struct segment_name name;
-    snprintf(name.text, sizeof name.text, "%ju", (uintmax_t)segment);
-    return name;
-}
-
-int checkpoint_list(const struct checkpoint *checkpoint, struct table *segments) {
-    CLEANUP(freep) struct dirent **entries = NULL;
-    int count = scandirat(checkpoint->fd, ".", &entries, NULL, versionsort);
-    int r = count < 0 ? last_error() : 0;
-    for (int i = 0; i < count; i++) {
-        uint64_t segment;
-        if (units_parse_count(entries[i]->d_name, &segment) == 0 &&
-            table_append(segments, &segment) < 0)
-            r = -ENOMEM;
-        free(entries[i]);
-    }
-    return r;
-}
-
-int checkpoint_lock(struct checkpoint *checkpoint, const char *folder) {
+// Opens and locks checkpoint->name in FOLDER.
+static int lock(struct checkpoint *checkpoint, const char *folder) {
     char path[PATH_MAX + sizeof checkpoint->name];
     snprintf(path, sizeof path, "%s/%s", folder, checkpoint->name);
     CLEANUP(closep) int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC | O_NOFOLLOW);
@@ -57,19 +39,27 @@ int checkpoint_lock(struct checkpoint *checkpoint, const char *folder) {
     return 0;
 }
 
+int checkpoint_claim(struct checkpoint *checkpoint, const char *folder, const char *name) {
+    *checkpoint = (struct checkpoint){.fd = -1, .places = PLACES};
+    if (!after_prefix(name, CHECKPOINT_PREFIX) || strlen(name) >= sizeof checkpoint->name)
+        return -EBUSY;
+    memcpy(checkpoint->name, name, strlen(name));
+    return lock(checkpoint, folder);
+}
+
 // Oldest first would leave a newer segment without its blocks, if the power fails in between.
 static void remove_all_but(const struct checkpoint *checkpoint, const struct table *needed) {
     CLEANUP(table_release) struct table segments = TABLE_OF(uint64_t);
-    (void)checkpoint_list(checkpoint, &segments);
+    (void)segment_list(checkpoint->fd, &segments);
     for (uint32_t i = segments.count; i-- > 0;) {
         const uint64_t *segment = table_row(&segments, i);
         if (!needed || table_find(needed, segment) < 0)
-            unlinkat(checkpoint->fd, checkpoint_segment_name(*segment).text, 0);
+            unlinkat(checkpoint->fd, segment_name(*segment).text, 0);
     }
 }
 
 void checkpoint_discard(struct checkpoint *checkpoint, const char *folder) {
-    if (checkpoint->fd < 0 && checkpoint_lock(checkpoint, folder) < 0)
+    if (checkpoint->fd < 0 && lock(checkpoint, folder) < 0)
         return;
     CLEANUP(closep) int folder_fd = open(checkpoint->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     remove_all_but(checkpoint, NULL);
@@ -88,14 +78,19 @@ static bool is_in_place(const struct checkpoint *checkpoint, int folder_fd) {
 static int prepare(struct checkpoint *checkpoint, const char *folder) {
     CLEANUP(table_release) struct table segments = TABLE_OF(uint64_t);
     CLEANUP(closep) int folder_fd = folder_open(folder);
-    if (folder_fd < 0 || is_in_place(checkpoint, folder_fd))
-        return MIN(folder_fd, 0);
+    if (folder_fd < 0)
+        return folder_fd;
+    if (is_in_place(checkpoint, folder_fd))
+        return 0;
     if (checkpoint->fd >= 0)
         checkpoint_discard(checkpoint, folder);
     if (mkdirat(folder_fd, checkpoint->name, 0700) < 0 && errno != EEXIST)
         return last_error();
     (void)fsync(folder_fd);
-    int r = checkpoint_lock(checkpoint, folder) ?: checkpoint_list(checkpoint, &segments);
+    int r = lock(checkpoint, folder);
+    if (r < 0)
+        return r;
+    r = segment_list(checkpoint->fd, &segments);
     if (r < 0)
         checkpoint_release(checkpoint);
     else if (segments.count > 0)
@@ -103,12 +98,13 @@ static int prepare(struct checkpoint *checkpoint, const char *folder) {
     return r;
 }
 
+// The one being written.
 struct segment {
     uint64_t number;
-    json_object *order;
-    struct buffer blocks;
-    struct table places;
-    struct table needed; // The segments that those name.
+    json_object *order;   // The key of every block of the history.
+    struct buffer blocks; // Those that no older segment has.
+    struct table places;  // Which segment holds each block of the history.
+    struct table needed;  // The numbers of those segments.
 };
 
 static void segment_release(struct segment *segment) {
@@ -125,8 +121,9 @@ static int plan(const struct checkpoint *checkpoint, const struct buffer *chunks
         int r = block_parse(chunks->data + offset, chunks->size - offset, &block);
         if (r < 0)
             return r;
-        const struct place *old = checkpoint_find(&checkpoint->places, checkpoint_key(&block));
-        struct place place = {checkpoint_key(&block), old ? old->at : segment->number};
+        uint64_t key = segment_block_key(&block);
+        const struct place *old = segment_find_block(&checkpoint->places, key);
+        struct place place = {.key = key, .at = old ? old->at : segment->number};
         if (!old)
             buffer_put(&segment->blocks, block.data, block.size);
         json_push(&segment->order, json_object_new_int64((int64_t)place.key));
@@ -134,24 +131,27 @@ static int plan(const struct checkpoint *checkpoint, const struct buffer *chunks
             table_intern(&segment->needed, &place.at) < 0)
             return -ENOMEM;
     }
-    return table_intern(&segment->needed, &segment->number) < 0 ? -ENOMEM
-                                                                : buffer_status(&segment->blocks);
+    if (table_intern(&segment->needed, &segment->number) < 0)
+        return -ENOMEM;
+    return buffer_status(&segment->blocks);
 }
 
 static int write_segment(int folder_fd, struct segment *segment, json_object *header) {
     CLEANUP(buffer_release) struct buffer head = {0};
     CLEANUP(json_object_putp) json_object *complete = json_object_get(header);
     const struct buffer *blocks = &segment->blocks;
-    struct segment_name name = checkpoint_segment_name(segment->number);
+    struct segment_name name = segment_name(segment->number);
     json_set(&complete, "order", TAKE(segment->order));
-    int r = complete ? snapshot_put_header(&head, complete, blocks->data, blocks->size) : -ENOMEM;
+    if (!complete)
+        return -ENOMEM;
+    int r = snapshot_put_header(&head, complete, blocks->data, blocks->size);
     if (r < 0)
         return r;
     CLEANUP(closep)
     int fd = openat(folder_fd, name.text, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (fd < 0)
         return last_error();
-    r = io_write_all(fd, head.data, head.size) ?: io_write_all(fd, blocks->data, blocks->size);
+    r = folder_write_parts(fd, &head, blocks);
     if (r == 0 && (fsync(fd) < 0 || (fsync(folder_fd) < 0 && errno != EINVAL)))
         r = last_error();
     if (r < 0)
@@ -164,10 +164,16 @@ int checkpoint_write(struct checkpoint *checkpoint, const char *folder, json_obj
     int r = prepare(checkpoint, folder);
     if (r < 0)
         return r;
+    checkpoint->segment++;
     CLEANUP(segment_release)
-    struct segment segment = {++checkpoint->segment, json_object_new_array(), .places = PLACES,
+    struct segment segment = {.number = checkpoint->segment,
+                              .order = json_object_new_array(),
+                              .places = PLACES,
                               .needed = TABLE_OF(uint64_t)};
-    r = plan(checkpoint, chunks, &segment) ?: write_segment(checkpoint->fd, &segment, header);
+    r = plan(checkpoint, chunks, &segment);
+    if (r < 0)
+        return r;
+    r = write_segment(checkpoint->fd, &segment, header);
     if (r < 0)
         return r;
     remove_all_but(checkpoint, &segment.needed);

@@ -7,6 +7,7 @@
 #include "core/base/json.h"
 #include "core/base/table.h"
 
+// It belongs to one background job at a time.
 struct checkpoint {
     char name[80];
     char folder[PATH_MAX]; // The snapshot folder that `fd` is in.
@@ -17,6 +18,8 @@ struct checkpoint {
 
 // The name is the same for as long as the history in STORE_FD lives.
 void checkpoint_init(struct checkpoint *checkpoint, int store_fd);
+// Locks the checkpoint NAME, if that is one that no daemon holds. -EBUSY otherwise.
+int checkpoint_claim(struct checkpoint *checkpoint, const char *folder, const char *name);
 // Leaves the files.
 void checkpoint_release(struct checkpoint *checkpoint);
 
@@ -25,16 +28,3 @@ int checkpoint_write(struct checkpoint *checkpoint, const char *folder, json_obj
                      const struct buffer *chunks);
 // Removes the files, also those that an earlier process wrote in FOLDER for the same history.
 void checkpoint_discard(struct checkpoint *checkpoint, const char *folder);
-
-// In checkpoint_read.c.
-
-struct checkpoint_remains {
-    json_object *header; // Without reasons. NULL if no write was ever completed.
-    struct buffer chunks;
-    size_t missing_blocks;
-};
-
-// Locks the checkpoint NAME, if that is one that no daemon holds. -EBUSY otherwise.
-int checkpoint_claim(struct checkpoint *checkpoint, const char *folder, const char *name);
-int checkpoint_read(const struct checkpoint *checkpoint, struct checkpoint_remains *remains);
-void checkpoint_remains_release(struct checkpoint_remains *remains);

@@ -1,9 +1,9 @@
 #include "daemon/snapshots/folder/folder.h"
 
 #include "core/base/io.h"
-#include "core/files/naming.h"
 #include "core/format/snapshot.h"
-#include "daemon/control/control.h"
+#include "daemon/base/group.h"
+#include "daemon/snapshots/folder/origin.h"
 #include "daemon/snapshots/folder/retention.h"
 
 #include <fcntl.h>
@@ -15,107 +15,154 @@ static int open_existing(const char *folder) {
     return fd < 0 ? last_error() : fd;
 }
 
-int folder_open(const char *folder) {
+static void make_parents(const char *folder) {
     char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s", folder);
+    for (char *slash = strchr(path + 1, '/'); slash && slash[1]; slash = strchr(slash + 1, '/')) {
+        *slash = 0;
+        (void)mkdir(path, 0755);
+        *slash = '/';
+    }
+}
+
+int folder_open(const char *folder) {
     int fd = open_existing(folder);
     if (fd != -ENOENT)
         return fd;
-    snprintf(path, sizeof path, "%s", folder);
-    for (char *slash = path; (slash = strchr(slash + 1, '/')) && slash[1]; *slash = '/') {
-        *slash = 0;
-        (void)mkdir(path, 0755);
-    }
+    make_parents(folder);
     if (mkdir(folder, 0750) < 0 && errno != EEXIST)
         return last_error();
-    (void)!lchown(folder, (uid_t)-1, control_group());
+    (void)!lchown(folder, (uid_t)-1, group_id());
     return open_existing(folder);
 }
 
-json_object *folder_describe(json_object *header, uint64_t size_bytes, bool is_automatic) {
-    json_object *description = json_object_new_object();
-    json_set_int(&description, "bytes", (int64_t)size_bytes);
-    json_set_int(&description, "time_ns", json_get_int(header, "trigger_ns"));
-    json_set_text(&description, "reason", json_get_text(header, "reason"));
-    json_set_bool(&description, "automatic", is_automatic);
-    json_set_bool(&description, "kept", false);
-    return description;
+struct path {
+    char text[PATH_MAX + NAME_MAX + 1];
+};
+
+static struct path path_in(const char *folder, const char *name) {
+    struct path path;
+    snprintf(path.text, sizeof path.text, "%s%s%s", folder, ends_with(folder, "/") ? "" : "/",
+             name);
+    return path;
 }
 
-static void add_path(json_object **description, const char *folder, const char *name) {
-    char path[PATH_MAX + NAME_MAX + 1];
-    snprintf(path, sizeof path, "%s%s%s", folder, ends_with(folder, "/") ? "" : "/", name);
-    json_set_text(description, "path", path);
+int folder_write_parts(int fd, const struct buffer *head, const struct buffer *chunks) {
+    int r = io_write_all(fd, head->data, head->size);
+    if (r < 0)
+        return r;
+    return io_write_all(fd, chunks->data, chunks->size);
 }
 
-static int write_file(int folder_fd, const struct buffer *head, const struct folder_file *file,
-                      char name[NAME_MAX + 1]) {
+// A snapshot on its way into the folder.
+struct new_file {
+    struct buffer head;
+    const struct buffer *chunks;
+    struct naming naming;
+    char name[NAME_MAX + 1]; // Once it is written.
+};
+
+static void new_file_release(struct new_file *file) {
+    buffer_release(&file->head);
+}
+
+static int prepare(struct new_file *prepared, const struct folder_file *file) {
+    struct origin here = origin_here();
+    uint64_t wall_ns = (uint64_t)json_get_int(file->header, "trigger_ns");
+    prepared->naming = naming_make(here.host, wall_ns, file->is_automatic);
+    prepared->chunks = file->chunks;
+    int r = origin_put(&here, file->header);
+    if (r < 0)
+        return r;
+    return snapshot_put_header(&prepared->head, file->header, file->chunks->data,
+                               file->chunks->size);
+}
+
+static int write_file(int folder_fd, struct new_file *file) {
     CLEANUP(draft_release) struct draft draft = DRAFT_NONE;
-    struct naming naming =
-        naming_make(NULL, (uint64_t)json_get_int(file->header, "trigger_ns"), file->is_automatic);
     int r = draft_open(&draft, folder_fd, 0600);
     if (r < 0)
         return r;
-    (void)!fchown(draft.fd, (uid_t)-1, control_group());
+    (void)!fchown(draft.fd, (uid_t)-1, group_id());
     (void)fchmod(draft.fd, FILE_MODE);
-    r = io_write_all(draft.fd, head->data, head->size);
-    r = r ?: io_write_all(draft.fd, file->chunks->data, file->chunks->size);
-    return r ?: naming_publish(&naming, &draft, name);
+    r = folder_write_parts(draft.fd, &file->head, file->chunks);
+    if (r < 0)
+        return r;
+    return naming_publish(&file->naming, &draft, file->name);
 }
 
-static int write_within_limits(struct retention *retention, const struct buffer *head,
-                               const struct folder_file *file, char name[NAME_MAX + 1],
-                               struct error *error) {
-    for (;; retention->is_disk_full = true) {
-        int r = retention_make_room(retention, error);
+static int explain(int code, struct error *error) {
+    return error_set(error, code, "%s. Mend that", strerror(-code));
+}
+
+// If the disk turns out to be full, it makes more room and tries once more.
+static int write_within_limits(const struct snapshots_config *config, struct inventory *inventory,
+                               struct new_file *file, struct error *error) {
+    CLEANUP(closep) int folder_fd = folder_open(config->directory);
+    if (folder_fd < 0)
+        return explain(folder_fd, error);
+    struct retention retention = {.config = config,
+                                  .folder_fd = folder_fd,
+                                  .inventory = inventory,
+                                  .size_bytes = file->head.size + file->chunks->size,
+                                  .is_automatic = file->naming.is_automatic};
+    for (;;) {
+        int r = retention_make_room(&retention, error);
         if (r < 0)
             return r;
-        r = write_file(retention->folder_fd, head, file, name);
-        if (retention->is_disk_full || (r != -ENOSPC && r != -EDQUOT))
-            return r < 0 ? error_set(error, r, "%s. Mend that", strerror(-r)) : 0;
+        r = write_file(folder_fd, file);
+        if (r == 0)
+            return 0;
+        if (retention.is_disk_full || (r != -ENOSPC && r != -EDQUOT))
+            return explain(r, error);
+        retention.is_disk_full = true;
     }
 }
 
 int folder_save(const struct snapshots_config *config, struct inventory *inventory,
-                const struct folder_file *file, json_object **description, struct error *error) {
-    CLEANUP(buffer_release) struct buffer head = {0};
-    CLEANUP(closep) int folder_fd = folder_open(config->directory);
-    char name[NAME_MAX + 1];
-    int r = MIN(folder_fd, 0)
-                ?: snapshot_put_header(&head, file->header, file->chunks->data, file->chunks->size);
-    struct retention retention = {config, folder_fd, inventory, head.size + file->chunks->size,
-                                  file->is_automatic};
-    r = r < 0 ? error_set(error, r, "%s. Mend that", strerror(-r))
-              : write_within_limits(&retention, &head, file, name, error);
+                const struct folder_file *file, struct snapshot_info **saved, struct error *error) {
+    CLEANUP(new_file_release) struct new_file prepared = {0};
+    int r = prepare(&prepared, file);
+    if (r < 0)
+        explain(r, error);
+    else
+        r = write_within_limits(config, inventory, &prepared, error);
     if (r < 0)
         return error_set(error, r,
                          "can't save a snapshot in %.200s: %s, or use `profctl snapshot -o FILE`. "
                          "The history is intact",
                          config->directory, error->text);
-    *description = folder_describe(file->header, retention.size_bytes, file->is_automatic);
-    add_path(description, config->directory, name);
-    return *description ? 0 : error_set(error, -ENOMEM, "saved %s, but ran out of memory", name);
+
+    struct path path = path_in(config->directory, prepared.name);
+    struct snapshot_info info = snapshot_info_of_header(file->header);
+    info.path = path.text;
+    info.size_bytes = prepared.head.size + file->chunks->size;
+    info.is_automatic = file->is_automatic;
+    *saved = snapshot_info_copy(&info);
+    if (!*saved)
+        return error_set(error, -ENOMEM, "saved %s, but ran out of memory", prepared.name);
+    return 0;
 }
 
-int folder_list(const char *folder, json_object **result, struct error *error) {
+int folder_list(const char *folder, void (*visit)(void *context, const struct snapshot_info *info),
+                void *context, struct error *error) {
     CLEANUP(inventory_release) struct inventory inventory = {0};
     CLEANUP(closep) int folder_fd = open_existing(folder);
     int r = folder_fd < 0 ? folder_fd : inventory_take(&inventory, folder_fd);
     if (r < 0 && r != -ENOENT)
         return error_set(error, r, "can't list %s: %s", folder, strerror(-r));
-    json_object *list = json_object_new_array();
     for (size_t i = 0; i < inventory.count; i++) {
         const struct inventory_entry *entry = &inventory.entries[i];
-        CLEANUP(json_object_putp)
-        json_object *header = inventory_read_header(folder_fd, entry->name);
-        json_object *description = folder_describe(header, entry->size_bytes, entry->is_automatic);
+        CLEANUP(json_object_putp) json_object *header = origin_read_header(folder_fd, entry->name);
+        struct path path = path_in(folder, entry->name);
+        struct snapshot_info info = snapshot_info_of_header(header);
+        info.path = path.text;
+        info.size_bytes = entry->size_bytes;
+        info.is_automatic = entry->is_automatic;
+        info.is_kept = entry->is_kept;
         if (!header)
-            json_set_int(&description, "time_ns", (int64_t)entry->modified_ns);
-        json_set_bool(&description, "kept", entry->is_kept);
-        add_path(&description, folder, entry->name);
-        json_push(&list, description);
+            info.time_ns = (int64_t)entry->modified_ns;
+        visit(context, &info);
     }
-    if (!list)
-        return error_set(error, -ENOMEM, "out of memory");
-    *result = list;
     return 0;
 }

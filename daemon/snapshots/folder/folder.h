@@ -1,9 +1,11 @@
-// Snapshots going into their folder, and the list of those there.
+// Snapshots going into their folder, and the list of those there. A file gets its name only once it
+// is whole and on disk. This can block, so it is for background jobs.
 #pragma once
 
 #include "core/base/error.h"
 #include "daemon/config/config.h"
 #include "daemon/snapshots/folder/inventory.h"
+#include "daemon/snapshots/info.h"
 
 struct folder_file {
     json_object *header; // With its reasons. Borrowed, as are the chunks.
@@ -14,13 +16,14 @@ struct folder_file {
 // Opens the folder, and makes it first if it is missing.
 int folder_open(const char *folder);
 
+// Writes a header block and the chunks that it describes.
+int folder_write_parts(int fd, const struct buffer *head, const struct buffer *chunks);
+
 // Makes room, writes the file under a new name, and syncs it. INVENTORY may be empty or out of
-// date. *DESCRIPTION gets the interface's type File.
+// date. Free *SAVED with free().
 int folder_save(const struct snapshots_config *config, struct inventory *inventory,
-                const struct folder_file *file, json_object **description, struct error *error);
+                const struct folder_file *file, struct snapshot_info **saved, struct error *error);
 
-// An array of such descriptions, oldest first.
-int folder_list(const char *folder, json_object **list, struct error *error);
-
-// A description without the path. HEADER may be NULL.
-json_object *folder_describe(json_object *header, uint64_t size_bytes, bool is_automatic);
+// Calls VISIT for each snapshot, oldest first. INFO lasts only for the call.
+int folder_list(const char *folder, void (*visit)(void *context, const struct snapshot_info *info),
+                void *context, struct error *error);

@@ -1,20 +1,16 @@
-// What the snapshot folder holds, from names and sizes alone. All that is in daemon/folder/ can
-// block, so it is for chores.
+// What the snapshot folder holds. Like all in this folder of the source, it can block, so it is for
+// background jobs. An inventory belongs to one thread at a time.
 #pragma once
 
-#include "core/base/buffer.h"
-#include "core/base/json.h"
+#include "core/base/base.h"
 
 #include <sys/stat.h>
-
-// NAME.profsnap is kept for as long as NAME.profsnap.keep exists.
-#define KEEP_SUFFIX ".keep"
 
 struct inventory_entry {
     char *name;
     uint64_t size_bytes;
     uint64_t modified_ns;
-    bool is_own; // Named as profd on this host names them.
+    bool is_own; // See ownership.h.
     bool is_automatic;
     bool is_kept;
     bool is_chosen; // For retention's use.
@@ -31,7 +27,7 @@ struct inventory {
 int inventory_take(struct inventory *inventory, int folder_fd);
 // Whether no file has come or gone since.
 bool inventory_is_current(const struct inventory *inventory, int folder_fd);
-void inventory_release(struct inventory *inventory);
 
-// The header of the snapshot NAME, or NULL if it has none.
-json_object *inventory_read_header(int folder_fd, const char *name);
+// These two never block. FROM is left empty.
+void inventory_move(struct inventory *to, struct inventory *from);
+void inventory_release(struct inventory *inventory);

@@ -1,5 +1,6 @@
 // Which snapshots give way to a new one. Only this host's own are ever deleted: automatic ones
 // first, then, and only for a requested one, requested ones over a day old. Never a kept one.
+// For the background job that saves the new one.
 #pragma once
 
 #include "core/base/error.h"
@@ -17,6 +18,3 @@ struct retention {
 
 // Deletes nothing unless that makes enough room. Otherwise -ENOSPC, with the limit and the remedy.
 int retention_make_room(const struct retention *retention, struct error *error);
-
-// Sets or clears the mark. FILE is a name in the folder, or a path to a file there.
-int retention_keep(const char *folder, const char *file, bool is_kept, struct error *error);

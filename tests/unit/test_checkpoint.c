@@ -1,46 +1,10 @@
-// Rules' limits, snapshots' names, and checkpoints.
+// A checkpoint's files, whole and after a write that was cut off.
 #include "core/base/io.h"
-#include "core/files/naming.h"
 #include "core/format/snapshot.h"
-#include "daemon/rules/gate.h"
-#include "daemon/snapshots/folder/segment.h"
+#include "daemon/snapshots/folder/checkpoint_read.h"
 #include "tests/unit/test.h"
 
 #include <fcntl.h>
-#include <sys/stat.h>
-
-#define HOUR (3600 * NS_PER_SEC)
-
-static enum gate_state pass(struct gate *gate, const struct rule_config *rule, uint64_t second) {
-    return gate_pass(gate, rule, (second - 1) * NS_PER_SEC, second * NS_PER_SEC);
-}
-
-TEST(a_condition_must_hold_without_a_break) {
-    struct rule_config rule = {.for_ns = 3 * NS_PER_SEC, .max_per_day = 9};
-    struct gate gate = {0};
-    assert_int_equal(pass(&gate, &rule, 10), GATE_HOLDING);
-    assert_int_equal(pass(&gate, &rule, 11), GATE_HOLDING);
-    gate_clear(&gate);
-    assert_int_equal(gate_state(&gate, &rule, 12 * NS_PER_SEC), GATE_ARMED);
-    assert_int_equal(pass(&gate, &rule, 13), GATE_HOLDING);
-    assert_int_equal(pass(&gate, &rule, 14), GATE_HOLDING);
-    assert_int_equal(pass(&gate, &rule, 20), GATE_HOLDING);
-    assert_int_equal(pass(&gate, &rule, 21), GATE_HOLDING);
-    assert_int_equal(pass(&gate, &rule, 22), GATE_ARMED);
-    assert_int_equal(gate.fired, 1);
-}
-
-TEST(a_condition_that_never_ends_fires_within_both_limits) {
-    struct rule_config rule = {.cooldown_ns = HOUR, .max_per_day = 3};
-    struct gate gate = {0};
-    for (uint64_t minute = 0; minute < 400 * 1440; minute++) {
-        enum gate_state state_now = pass(&gate, &rule, 1 + 60 * minute);
-        assert_int_equal(state_now == GATE_ARMED, minute % 1440 <= 120 && minute % 60 == 0);
-        if (minute < 1440 && state_now != GATE_ARMED)
-            assert_int_equal(state_now, minute < 120 ? GATE_COOLING : GATE_EXHAUSTED);
-    }
-    assert_true(gate.fired > RULE_MAX_PER_DAY);
-}
 
 struct scene {
     char folder[32];
@@ -63,31 +27,6 @@ static int remove_scene(void **state) {
     checkpoint_release(&scene->checkpoint);
     close(scene->fd);
     return rmdir(scene->folder);
-}
-
-static void names_are_safe_never_reused_and_recognised(void **state) {
-    struct scene *scene = *state;
-    struct naming naming = naming_make("../a b", 86400 * NS_PER_SEC + 7 * NS_PER_MS, true);
-    static const char *const expected[] = {"_._a_b-19700102T000000.007Z-auto.profsnap",
-                                           "_._a_b-19700102T000000.007Z-auto_1.profsnap"};
-    bool is_automatic = false;
-    for (size_t i = 0; i < 2; i++) {
-        CLEANUP(draft_release) struct draft draft = DRAFT_NONE;
-        char name[NAME_MAX + 1];
-        assert_int_equal(draft_open(&draft, scene->fd, 0600), 0);
-        assert_false(draft_remove_if_stale(scene->fd, draft.name));
-        assert_int_equal(naming_publish(&naming, &draft, name), 0);
-        assert_string_equal(name, expected[i]);
-        assert_true(naming_matches(&naming, name, &is_automatic) && is_automatic);
-    }
-    for (size_t i = 0; i < 2; i++)
-        assert_int_equal(unlinkat(scene->fd, expected[i], 0), 0);
-    naming = naming_make("web", 0, false);
-    assert_true(naming_matches(&naming, "web-20270102T143107.123Z.profsnap", &is_automatic));
-    assert_false(is_automatic);
-    assert_false(naming_matches(&naming, "web-2-20270102T143107.123Z.profsnap", &is_automatic));
-    assert_false(naming_matches(&naming, "web-20270102T143107.123Z-mine.profsnap", &is_automatic));
-    assert_false(naming_matches(&naming, "web-2027", &is_automatic));
 }
 
 // A block for each letter. Equal letters give equal blocks.
@@ -176,9 +115,6 @@ static void a_write_cut_off_anywhere_leaves_the_one_before(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_condition_must_hold_without_a_break),
-        cmocka_unit_test(a_condition_that_never_ends_fires_within_both_limits),
-        IN_SCENE(names_are_safe_never_reused_and_recognised),
         IN_SCENE(only_new_blocks_are_written_and_unused_segments_go),
         IN_SCENE(a_write_cut_off_anywhere_leaves_the_one_before),
     };
