@@ -8,7 +8,7 @@ import subprocess
 from contextlib import contextmanager
 from pathlib import Path
 
-from harness import PROFD, TOOLS, Snapshot, conda_program, profview, run, wait_until
+from harness import PROFD, TOOLS, Snapshot, conda_program, profview, read_proc, run, wait_until
 
 NOBODY = 65534
 
@@ -90,13 +90,34 @@ def check_config(*arguments, status=0):
     return run(PROFD, "--check-config", *arguments, status=status)
 
 
-def in_mounts_of(daemon, *command):
+def in_mounts_of(daemon, *command, **options):
     """For a daemon that was started with wrapper=PRIVATE_MOUNTS."""
     assert os.readlink(f"/proc/{daemon.process.pid}/ns/mnt") != os.readlink("/proc/self/ns/mnt")
-    return run("nsenter", "--mount", "--target", daemon.process.pid, *command).stdout
+    return run("nsenter", "--mount", "--target", daemon.process.pid, *command, **options).stdout
 
 
 PRIVATE_MOUNTS = ("unshare", "--mount", "--propagation", "private")
+
+
+@contextmanager
+def hung(daemon, folder):
+    """In the daemon's private mounts, FOLDER is a FUSE mount whose server never answers."""
+    with open("/dev/fuse", "r+b", buffering=0) as server:
+        in_mounts_of(daemon, "mount", "-ict", "fuse", "-o",
+                     f"fd={server.fileno()},rootmode=40000,user_id=0,group_id=0", "hung", folder,
+                     pass_fds=[server.fileno()])
+        yield
+    if daemon.process.poll() is None:
+        in_mounts_of(daemon, "umount", "-icl", folder)
+
+
+@contextmanager
+def tampered(daemon, tmp_path, syscall, injection):
+    """Has strace do something to the daemon's calls of SYSCALL, and to its new children's."""
+    with background("strace", "-f", "-qq", "-o", tmp_path / "trace", "-e", f"trace={syscall}", "-e",
+                    f"inject={syscall}:{injection}", "-p", daemon.process.pid) as strace:
+        wait_until(lambda: "TracerPid:\t0" not in read_proc(daemon.process.pid, "status"))
+        yield strace
 
 
 def debian_program(package, path):

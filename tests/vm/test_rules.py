@@ -19,6 +19,13 @@ def rule(guest, name):
     return next(entry for entry in guest.status()["rules"] if entry["name"] == name)
 
 
+def kill_for_the_host(guest):
+    # The same killer as when the host really runs out, without the minutes of thrashing.
+    guest.start("glutton", "glutton", "OOMScoreAdjust=1000")
+    guest.wait_until("[ $(systemctl show -P MemoryCurrent test-glutton) -gt 50000000 ]")
+    guest.run("echo f >/proc/sysrq-trigger")
+
+
 @pytest.mark.parametrize("scope", [pytest.param("a cgroup", marks=pytest.mark.short), "the host"])
 def test_an_oom_kill_takes_a_snapshot_with_the_victims_stacks(guest, scope):
     # With the default settings, and without the cooldown that an earlier test may have begun.
@@ -27,15 +34,39 @@ def test_an_oom_kill_takes_a_snapshot_with_the_victims_stacks(guest, scope):
     if scope == "a cgroup":
         guest.start("glutton", "glutton", "MemoryMax=32M")
     else:
-        # The same killer as when the host really runs out, without the minutes of thrashing.
-        guest.start("glutton", "glutton", "OOMScoreAdjust=1000")
-        guest.wait_until("[ $(systemctl show -P MemoryCurrent test-glutton) -gt 50000000 ]")
-        guest.run("echo f >/proc/sysrq-trigger")
+        kill_for_the_host(guest)
     snapshot, reason = await_reason(guest, "oom")
     assert re.fullmatch(rf"{scope} ran out of memory, and the kernel killed glutton "
                         r"\(pid \d+, [\d.]+ MiB\)", reason)
     assert sum(count for stack, count in snapshot.folded("glutton").items()
                if ";main;last_words" in stack) >= 10
+
+
+def kill_in_cgroup(guest, *options):
+    guest.run(f"systemd-run -q --wait --collect -p MemoryMax=10M -p MemorySwapMax=0 "
+              f"{' '.join(options)} glutton || true")
+
+
+def await_oom_counts(guest, fired, held_back):
+    guest.wait_until("profctl status | grep -A1 'Rule: oom' | "
+                     f"grep -q 'fired {fired}, held back {held_back},'")
+
+
+def test_one_tenants_oom_kills_hide_neither_a_neighbours_nor_the_hosts(guest):
+    configure(guest, "[Trigger oom]\nMaxPerDay=1", then="systemctl restart profd")
+    guest.add_program(PROGRAMS / "glutton.c")
+    # All below a user's slice is that user's, however many cgroups they make.
+    for number in range(3):
+        kill_in_cgroup(guest, f"--unit=test-small-{number}", "--slice=user-65534", "--uid=nobody")
+    await_oom_counts(guest, 1, 2)
+    held_back, = rule(guest, "oom")["held_back_for"]
+    assert (held_back["who"], held_back["count"]) == ("user 65534", 2)
+
+    kill_in_cgroup(guest, "--unit=test-neighbour")
+    await_oom_counts(guest, 2, 2)
+    kill_for_the_host(guest)
+    await_oom_counts(guest, 3, 2)
+    guest.wait_until("profctl list | grep -q 'rule oom: the host ran out of memory'")
 
 
 @pytest.mark.short
@@ -82,6 +113,13 @@ def test_a_blocked_thread_of_the_unit_fires(guest):
     assert re.match(r"flock \(tid \d+ of test-blocked.service\) has been blocked",
                     await_reason(guest, "stall")[1])
     assert rule(guest, "elsewhere")["fired"] == 0
+
+
+def test_one_units_stalls_do_not_use_up_a_rule_for_another(guest):
+    configure(guest, "[Trigger shared]\nComm=flock\nWait=1s\nMaxPerDay=1")
+    for name in "noisy", "neighbour":
+        guest.start(name, f"flock /run/{name}.lock flock /run/{name}.lock true")
+        guest.wait_until(f"profctl list | grep -q 'rule shared: .*test-{name}.service'")
 
 
 def test_a_tracepoint_is_still_watched_on_a_cpu_that_has_come_back(guest):

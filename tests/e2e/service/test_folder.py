@@ -12,8 +12,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import PROFCTL, Snapshot, run, wait_until
-from service_helpers import (PRIVATE_MOUNTS, background, in_mounts_of, marks, saved, verify)
+from harness import PROFCTL, ROOT, Snapshot, run, wait_until
+from service_helpers import PRIVATE_MOUNTS, background, in_mounts_of, marks, saved, tampered, verify
 
 KIB = 1024
 DAY = 86400
@@ -92,6 +92,54 @@ def test_a_flapping_rule_stays_within_the_limit_and_spares_requested_ones(profd)
     saved(daemon)
     (daemon.snapshot_dir / "note").touch()
     assert "requested or kept" in daemon.ctl("trigger", "flap", status=1).stderr
+
+
+def as_machine(tmp_path, name, machine_id):
+    """A wrapper that gives the daemon a host name and a machine id that only it sees."""
+    (id_file := tmp_path / f"id-{machine_id}").write_text(f"{machine_id:032x}\n")
+    script = f'hostname {name}; mount --bind {id_file} /etc/machine-id; exec "$@"'
+    return (*PRIVATE_MOUNTS, "--uts", "sh", "-ec", script, "sh")
+
+
+def make_old(path):
+    os.truncate(path, 100 * KIB)
+    os.utime(path, (time.time() - 2 * DAY,) * 2)
+    return path
+
+
+@pytest.mark.parametrize("restart", [False, True])
+def test_files_of_a_former_host_name_count_and_another_hosts_do_not(profd, tmp_path, restart):
+    settings = (*SMALL, "Snapshots.MaxUse=100K")
+    daemon = profd(*settings, wrapper=as_machine(tmp_path, "before", 1))
+    folder = daemon.snapshot_dir
+    other = profd(*SMALL, wrapper=as_machine(tmp_path, "other", 2), snapshot_dir=folder)
+    theirs = make_old(other.snapshot().path)
+    # Of release 0.1.0, whose headers have no machine id.
+    golden = Snapshot(ROOT / "tests/golden/v1.profsnap")
+    theirs_too = make_old(Path(shutil.copy(
+        golden, folder / f"{golden.info()['host']}-20200101T000000.000Z.profsnap")))
+    ours = make_old(daemon.snapshot().path)
+    if restart:
+        daemon.stop()
+        daemon = profd(*settings, wrapper=as_machine(tmp_path, "after", 1), snapshot_dir=folder)
+    else:
+        assert os.readlink(f"/proc/{daemon.process.pid}/ns/uts") != os.readlink("/proc/self/ns/uts")
+        run("nsenter", "--uts", "--target", daemon.process.pid, "hostname", "after")
+    daemon.ctl("keep", ours)
+    assert "MaxUse=100" in daemon.ctl("snapshot", status=1).stderr
+    daemon.ctl("unkeep", ours)
+    assert daemon.snapshot().path.name.startswith("after-")
+    assert not ours.exists() and theirs.exists() and theirs_too.exists()
+
+
+def test_a_file_without_a_machine_id_is_known_by_its_boot(profd, tmp_path):
+    """A streamed snapshot has no id, like those of release 0.1.0."""
+    before = profd(*SMALL, wrapper=as_machine(tmp_path, "before", 1))
+    old = before.snapshot_dir / "before-20200101T000000.000Z.profsnap"
+    make_old(before.snapshot("-o", old).path)
+    profd(*SMALL, "Snapshots.MaxUse=100K", wrapper=as_machine(tmp_path, "after", 1),
+          snapshot_dir=before.snapshot_dir).snapshot()
+    assert not old.exists()
 
 
 def test_keep_marks_only_snapshots_in_the_folder(profd, tmp_path):
@@ -180,14 +228,6 @@ def test_a_vanished_folder_is_made_again(profd):
     assert daemon.snapshot_dir.stat().st_mode & 0o007 == 0
 
 
-def tamper(daemon, tmp_path, injection):
-    """Has strace do something to the daemon's calls of fsync."""
-    strace = background("strace", "-f", "-qq", "-o", tmp_path / "trace", "-e", "trace=fsync", "-e",
-                        f"inject=fsync:{injection}", "-p", daemon.process.pid)
-    return strace, lambda: wait_until(lambda: "TracerPid:\t0" not in Path(
-        f"/proc/{daemon.process.pid}/status").read_text())
-
-
 def drafts(folder):
     return list(folder.glob(".*.partial"))
 
@@ -195,9 +235,7 @@ def drafts(folder):
 @pytest.mark.plain_only
 def test_a_kill_during_a_write_leaves_no_file_under_a_final_name(profd, tmp_path):
     daemon = profd(*SMALL)
-    strace, await_attached = tamper(daemon, tmp_path, "signal=KILL")
-    with strace:
-        await_attached()
+    with tampered(daemon, tmp_path, "fsync", "signal=KILL"):
         assert "did not answer" in daemon.ctl("snapshot", status=1).stderr
     daemon.process.wait()
     stale, = drafts(daemon.snapshot_dir)
@@ -214,9 +252,7 @@ def test_a_kill_during_a_write_leaves_no_file_under_a_final_name(profd, tmp_path
 @pytest.mark.plain_only
 def test_a_stuck_write_stops_neither_streaming_nor_another_daemon(profd, tmp_path):
     daemon = profd(*SMALL)
-    strace, await_attached = tamper(daemon, tmp_path, "delay_enter=60s")
-    with strace as tracer:
-        await_attached()
+    with tampered(daemon, tmp_path, "fsync", "delay_enter=60s") as tracer:
         with background(PROFCTL, "--socket", daemon.socket, "snapshot", "--json",
                         stdout=subprocess.PIPE) as waiting:
             draft, = wait_until(lambda: drafts(daemon.snapshot_dir))

@@ -104,6 +104,19 @@ def test_the_manager_hears_of_each_step(manager, tmp_path):
     assert daemon.socket.exists(), "the socket is the manager's"
 
 
+def test_a_manager_that_stops_reading_delays_nothing_and_learns_the_end(manager):
+    daemon = manager.start()
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as filler, suppress(BlockingIOError):
+        filler.setblocking(False)
+        while True:
+            filler.sendto(b"FILLER=1", manager.notify.getsockname())
+    for _ in range(3):
+        daemon.ctl("reload")
+        last = daemon.snapshot()
+    manager.expect("READY=1")
+    manager.expect(f"STATUS=Recording; last snapshot {last}")
+
+
 def test_the_history_survives_a_kill_and_a_restart(manager, tmp_path):
     daemon = manager.start(CHECKPOINTS)
     run(compile_workload("chain.c", tmp_path / "chain"), "survivor", 400)

@@ -162,7 +162,7 @@ def test_introspection_describes_the_replies(profd, tmp_path):
     for name in call(daemon, "org.varlink.service.GetInfo")["parameters"]["interfaces"]:
         text = call(daemon, "org.varlink.service.GetInterfaceDescription",
                     interface=name)["parameters"]["description"]
-        assert text == (ROOT / f"daemon/{name}.varlink").read_text()
+        assert text == (ROOT / f"daemon/control/{name}.varlink").read_text()
         (tmp_path / f"{name}.varlink").write_text(text)
         run("varlink-go-interface-generator", tmp_path / f"{name}.varlink")
     replies = [call(daemon, "Trigger", rule="unit-failed")["parameters"], daemon.status(),

@@ -66,6 +66,23 @@ def test_a_thread_that_is_still_blocked_fires_the_rule_that_names_it(profd, tmp_
     assert rule(daemon, "other")["fired"] == rule(daemon, "longer")["fired"] == 0
 
 
+@pytest.mark.skipif("/user-" in read_proc("self", "cgroup"),
+                    reason="all in a user's slice are one tenant")
+def test_one_users_stalls_do_not_use_up_a_rule_for_another(profd):
+    name = f"shared-{os.getpid() % 10**6}"
+    daemon = profd(*settings("stall", "Wait=300ms", f"Comm={name}"))
+    # The second lock on a file waits for the first.
+    script = """$0 = $ARGV[0]; $> = $ARGV[1];
+                open $_, "<", "/proc/self/comm" and flock $_, 2 for $first, $second"""
+    with background("perl", "-e", script, name, 60001):
+        await_saved(daemon)
+        with background("perl", "-e", script, name, 60001):
+            held_back, = wait_until(lambda: rule(daemon, "stall")["held_back_for"])
+        with background("perl", "-e", script, name, 60002) as neighbour:
+            assert f"(tid {neighbour.pid}" in await_saved(daemon, 2).info()["reason"]
+    assert "user 60001" in held_back["who"] and held_back["count"] == 1
+
+
 def test_an_external_rule_holds_back_and_says_so(profd):
     daemon = profd("Trigger oom.Enabled=no")
     path = daemon.ctl("trigger", "unit-failed", "db.service", "failed").stdout
