@@ -107,11 +107,13 @@ static void enqueue(struct queue *queue, const struct line *line) {
 
 // Returns where the next line starts.
 static const char *dequeue(const char *at, struct line *line) {
-    *line =
-        (struct line){.priority = (uint8_t)at[0], .field_count = (uint8_t)at[1], .text = at + 2};
+    line->priority = (uint8_t)*at++;
+    size_t field_count = (uint8_t)*at++;
+    line->text = at;
+    line->field_count = 0;
     at = line->text + strlen(line->text) + 1;
-    for (size_t i = 0; i < line->field_count; i++) {
-        line->fields[i] = at;
+    while (line->field_count < field_count) {
+        line->fields[line->field_count++] = at;
         at += strlen(at) + 1;
     }
     return at;

@@ -12,9 +12,9 @@ enum {
 struct row {
     const char *host;
     const char *given_host; // NULL: the same.
+    uint64_t time_ns;
     uint8_t machine;
     uint8_t boot;
-    uint64_t time_ns;
     bool is_own;
 };
 

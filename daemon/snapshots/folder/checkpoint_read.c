@@ -23,6 +23,8 @@ void checkpoint_remains_release(struct checkpoint_remains *remains) {
 static size_t gather(const struct pool *pool, json_object *header, struct buffer *out) {
     json_object *order = json_get(header, "order", json_type_array);
     size_t found = 0;
+    if (!pool->blocks.data)
+        return 0;
     for (size_t i = 0; i < json_length(order); i++) {
         uint64_t key = (uint64_t)json_object_get_int64(json_object_array_get_idx(order, i));
         const struct place *place = segment_find_block(&pool->places, key);

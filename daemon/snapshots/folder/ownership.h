@@ -14,10 +14,10 @@
 #include "daemon/snapshots/folder/origin.h"
 
 struct ownership_file {
-    char host[NAMING_HOST_BYTES]; // In its name. Empty if profd gives no such names.
     uint64_t modified_ns;
     struct origin origin; // Needed only if some file has another host name than the present.
-    bool is_own;          // The result.
+    char host[NAMING_HOST_BYTES]; // In its name. Empty if profd gives no such names.
+    bool is_own;                  // The result.
 };
 
 // This machine had that host name at that Unix time.

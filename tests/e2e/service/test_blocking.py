@@ -83,11 +83,17 @@ def test_a_reload_from_a_hung_path_is_given_up(profd, tmp_path):
     daemon.ctl("reload")
     assert daemon.status()["history_limit_ns"] == 60 * 10**9
 
+
+@pytest.mark.plain_only  # The leak checker waits for every thread.
+def test_a_reload_from_a_hung_path_does_not_hold_up_a_stop(profd, tmp_path):
+    (folder := tmp_path / "etc").mkdir()
+    (folder / "profd.conf").write_text("")
+    daemon = profd(*SMALL, config=folder / "profd.conf", wrapper=PRIVATE_MOUNTS)
     with hung(daemon, folder):
         daemon.process.send_signal(signal.SIGHUP)
         await_jobs(daemon)
         daemon.stop()
-        assert "stays: profd is stopping" in daemon.log()
+        assert re.search("not reloaded.*profd is stopping", daemon.log())
 
 
 def test_keep_on_a_hung_path_holds_up_neither_retention_nor_other_calls(profd, tmp_path):
