@@ -1,7 +1,9 @@
 daemon_sources += files(
-  'config.c',
   'events.c',
   'keys.c',
+  'load.c',
+  'reloader.c',
+  'rules.c',
   'table.c',
   'types.c',
 )

@@ -1,10 +1,13 @@
 daemon_sources += files(
   'cgroup.c',
-  'config.c',
   'cpu.c',
   'event.c',
   'gate.c',
   'oom.c',
+  'oom_log.c',
   'pressure.c',
+  'rule.c',
   'rules.c',
+  'tenant.c',
+  'wait.c',
 )
