@@ -39,6 +39,7 @@ view_sources = files(
   'export/pprof.c',
   'export/trace.c',
   'html/page.c',
+  'progress.c',
   'query/archive.c',
   'query/catalog.c',
   'query/context.c',

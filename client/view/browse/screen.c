@@ -2,6 +2,7 @@
 
 #include "client/view/cli/grid.h"
 #include "client/view/cli/output.h"
+#include "client/view/progress.h"
 
 #include <curses.h>
 #include <signal.h>

@@ -1,5 +1,7 @@
 #include "client/view/cli/output.h"
 
+#include "client/view/progress.h"
+
 #include <fcntl.h>
 #include <langinfo.h>
 #include <signal.h>
@@ -9,8 +11,6 @@
 #include <sys/wait.h>
 
 #define DEFAULT_COLUMNS 100
-#define PROGRESS_DELAY_NS (500 * NS_PER_MS)
-#define PROGRESS_INTERVAL_NS (100 * NS_PER_MS)
 
 // A process has one standard output.
 static struct {
@@ -22,9 +22,6 @@ static struct {
     bool wants_pager;
     unsigned columns;
     pid_t pager;
-    bool progress_enabled;
-    bool progress_shown;
-    uint64_t progress_due_ns;
 } output = {.name = "standard output", .columns = DEFAULT_COLUMNS};
 
 static void clean_up(void) {
@@ -90,8 +87,8 @@ void output_prepare(const char *path, bool use_pager) {
     output.wants_pager = use_pager && output.terminal && capable;
     if (output.terminal && ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0)
         output.columns = MAX(size.ws_col, 40);
-    output.progress_enabled = isatty(STDERR_FILENO) && capable;
-    output.progress_due_ns = clock_ns(CLOCK_MONOTONIC) + PROGRESS_DELAY_NS;
+    if (isatty(STDERR_FILENO) && capable)
+        progress_enable();
     static char buffer[64 * KIB];
     setvbuf(stdout, buffer, _IOFBF, sizeof buffer);
 }
@@ -198,24 +195,4 @@ void print_json(json_object *value) {
     puts(must_have((void *)json_serialize(value)));
     json_object_put(value);
     output_check();
-}
-
-void progress_show(const char *what, size_t done, size_t total) {
-    uint64_t now_ns = output.progress_enabled ? clock_ns(CLOCK_MONOTONIC) : 0;
-    if (!output.progress_enabled || now_ns < output.progress_due_ns)
-        return;
-    output.progress_due_ns = now_ns + PROGRESS_INTERVAL_NS;
-    output.progress_shown = true;
-    fprintf(stderr, "\r\033[K%s %.0f%%\r", what, 100 * ratio(done, total));
-}
-
-void progress_clear(void) {
-    if (output.progress_shown)
-        fputs("\033[K", stderr);
-    output.progress_shown = false;
-}
-
-void progress_disable(void) {
-    progress_clear();
-    output.progress_enabled = false;
 }

@@ -1,4 +1,4 @@
-// Where standard output goes, and a terminal's habits: a pager, colour, width and progress.
+// Where standard output goes, and a terminal's habits: a pager, colour and width.
 #pragma once
 
 #include "client/view/support.h"
@@ -35,8 +35,3 @@ void print_styled(enum style which, const char *format, ...) PRINTF(2, 3);
 void print_buffer(struct buffer *text);
 // Writes one line, and frees VALUE.
 void print_json(json_object *value);
-
-// Shown on standard error, if that is a terminal, once the work has taken half a second.
-void progress_show(const char *what, size_t done, size_t total);
-void progress_clear(void);
-void progress_disable(void);

@@ -1,5 +1,6 @@
 #include "client/view/cli/output.h"
 #include "client/view/commands/commands.h"
+#include "client/view/progress.h"
 
 static uint64_t decode_all(struct archive *archive, const struct table *pieces) {
     CLEANUP(chunk_freep) struct chunk *chunk = must_have(chunk_new());

@@ -1,6 +1,6 @@
 #include "client/view/query/archive.h"
 
-#include "client/view/cli/output.h"
+#include "client/view/progress.h"
 #include "core/base/io.h"
 
 #include <dirent.h>

@@ -1,6 +1,6 @@
 #include "client/view/query/merge.h"
 
-#include "client/view/cli/output.h"
+#include "client/view/progress.h"
 
 // A merge holds one chunk of each host at once, and a decoded chunk takes about ten times its raw
 // size. This keeps their sum near 300 MiB.

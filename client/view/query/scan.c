@@ -1,4 +1,4 @@
-#include "client/view/cli/output.h"
+#include "client/view/progress.h"
 #include "client/view/query/query.h"
 
 // A smaller chunk is not worth a thread.

@@ -1,6 +1,6 @@
 #include "client/view/symbols/locate.h"
 
-#include "client/view/cli/output.h"
+#include "client/view/progress.h"
 
 #include <dlfcn.h>
 #include <elfutils/debuginfod.h>
