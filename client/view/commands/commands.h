@@ -2,10 +2,12 @@
 #pragma once
 
 #include "client/view/cli/options.h"
+#include "client/view/symbols/debug_files.h"
 
 // What a command has to work on.
 struct request {
     const struct options *options;
+    struct debug_files *debug;
     struct query query;
     struct filter filter;
     struct chunk_stream event; // For commands about one event: which.

@@ -75,8 +75,7 @@ static const char *switch_name(uint32_t flags) {
 static void put_instruction(const struct listing *listing, const struct slice *slice,
                             const uint32_t *frames, uint32_t depth, struct buffer *out) {
     CLEANUP(buffer_release) struct buffer text = {0};
-    bool known =
-        depth > 0 && debug_files_put_instruction(listing->query->debug, slice, frames[0], &text);
+    bool known = depth > 0 && debug_files_put_instruction(listing->debug, slice, frames[0], &text);
     if (!listing->options->json)
         buffer_printf(out, " insn: %s", known ? buffer_text(&text) : "(its binary is not here)");
     else if (known)

@@ -3,10 +3,12 @@
 #pragma once
 
 #include "client/view/cli/options.h"
+#include "client/view/symbols/debug_files.h"
 
 struct listing {
     const struct options *options;
     struct query *query;
+    struct debug_files *debug;
 };
 
 // Appends the sample to OUT.

@@ -20,7 +20,9 @@ static void take(struct picks *picks, struct pick *pick, struct request *request
     // The listing and the catalog both want the slice's memos, so a pick has one or the other.
     if (request->options->json) {
         struct buffer line = {0};
-        listing_put(&(struct listing){request->options, &request->query}, slice, sample, &line);
+        const struct listing listing = {
+            .options = request->options, .query = &request->query, .debug = request->debug};
+        listing_put(&listing, slice, sample, &line);
         pick->json = (char *)buffer_text(&line);
     } else {
         pick->thread = catalog_add_thread(&picks->catalog, slice, sample->thread);

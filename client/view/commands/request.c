@@ -6,9 +6,11 @@ void request_open(struct request *request, const struct options *options, char *
                   size_t count) {
     request->options = options;
     bool lines = options->lines || keys_have(&options->sort, KEY_SRCLINE);
-    query_open(&request->query, paths, count,
-               (struct debug_wishes){&options->debug_dirs, lines, options->inline_calls,
-                                     options->instructions});
+    request->debug = debug_files_new((struct debug_wishes){.folders = &options->debug_dirs,
+                                                           .lines = lines,
+                                                           .inline_calls = options->inline_calls,
+                                                           .instructions = options->instructions});
+    query_open(&request->query, paths, count, debug_files_namer(request->debug));
     request->filter = options_filter(options, &request->query.archive);
     bool every_event = options->command == COMMAND_INFO || options->command == COMMAND_SCRIPT;
     query_choose_events(&request->query, &request->filter, !every_event, &request->event);
@@ -16,6 +18,7 @@ void request_open(struct request *request, const struct options *options, char *
 
 void request_release(struct request *request) {
     query_release(&request->query);
+    debug_files_free(request->debug);
 }
 
 static bool weighs_time(const struct request *request) {

@@ -45,7 +45,8 @@ void command_script(struct request *request) {
     else if (options->context || options->window_ns)
         die(EXIT_USAGE, "--context and --window need --around TIME");
 
-    const struct listing listing = {options, &request->query};
+    const struct listing listing = {
+        .options = options, .query = &request->query, .debug = request->debug};
     CLEANUP(merge_release) struct merge merge = merge_start(&request->query, &request->filter);
     CLEANUP(buffer_release) struct buffer out = {0};
     output_begin();

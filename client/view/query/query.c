@@ -7,8 +7,8 @@ struct late_name {
     uint32_t text;
 };
 
-void query_open(struct query *query, char *const *paths, size_t count, struct debug_wishes wishes) {
-    *query = (struct query){.debug = debug_files_new(wishes),
+void query_open(struct query *query, char *const *paths, size_t count, struct frame_namer namer) {
+    *query = (struct query){.namer = namer,
                             .repeats = TABLE_OF(struct repeat),
                             .late_names.ids = TABLE_KEYED(struct late_name, text)};
     if (!archive_open(&query->archive, paths, count))
@@ -17,7 +17,6 @@ void query_open(struct query *query, char *const *paths, size_t count, struct de
 
 void query_release(struct query *query) {
     archive_release(&query->archive);
-    debug_files_free(query->debug);
     table_release(&query->repeats);
     table_release(&query->late_names.ids);
     strings_release(&query->late_names.texts);
@@ -182,8 +181,8 @@ bool query_prepare(struct query *query, const struct filter *filter, const struc
     if (chunk_count(chunk, CHUNK_SAMPLES) == 0)
         return false;
     apply_late_names(query, slice);
-    debug_files_apply(query->debug, slice,
-                      chunk_count(chunk, CHUNK_SAMPLES) < piece->block.samples);
+    bool thinned = chunk_count(chunk, CHUNK_SAMPLES) < piece->block.samples;
+    query->namer.apply(query->namer.context, slice, thinned);
     filter_stacks(filter, slice);
     slice_reset_memos(slice);
     return chunk_count(chunk, CHUNK_SAMPLES) > 0;

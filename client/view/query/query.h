@@ -3,13 +3,19 @@
 #pragma once
 
 #include "client/view/query/filter.h"
-#include "client/view/symbols/debug_files.h"
 
 #include <pthread.h>
 
+// Adds to a slice's frames what the files do not hold, before its stacks are filtered. THINNED says
+// that the slice has lost samples, so that some of its frames are no longer used.
+struct frame_namer {
+    void (*apply)(void *context, struct slice *slice, bool thinned);
+    void *context;
+};
+
 struct query {
     struct archive archive;
-    struct debug_files *debug;
+    struct frame_namer namer;
     struct table repeats; // See query/repeats.h.
     struct {
         const struct source *source; // Only one file's are held.
@@ -19,7 +25,7 @@ struct query {
 };
 
 // Exits if no file can be read.
-void query_open(struct query *query, char *const *paths, size_t count, struct debug_wishes wishes);
+void query_open(struct query *query, char *const *paths, size_t count, struct frame_namer namer);
 void query_release(struct query *query);
 
 // Settles which streams FILTER takes. Without --event: every sampled event, or with ONE_EVENT the

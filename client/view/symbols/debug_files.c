@@ -191,7 +191,8 @@ static bool *find_used_frames(const struct slice *slice) {
     return used;
 }
 
-void debug_files_apply(struct debug_files *files, struct slice *slice, bool thinned) {
+static void name_frames(void *context, struct slice *slice, bool thinned) {
+    struct debug_files *files = context;
     CLEANUP(freep) bool *used = thinned ? find_used_frames(slice) : NULL;
     struct chunk *chunk = slice->chunk;
     bool every_frame = wants_dwarf(files);
@@ -220,6 +221,10 @@ void debug_files_apply(struct debug_files *files, struct slice *slice, bool thin
     }
     if (chunk_count(chunk, CHUNK_FRAMES) > count)
         expand_stacks(chunk, expansions);
+}
+
+struct frame_namer debug_files_namer(struct debug_files *files) {
+    return (struct frame_namer){.apply = name_frames, .context = files};
 }
 
 bool debug_files_put_instruction(struct debug_files *files, const struct slice *slice,
