@@ -15,6 +15,7 @@ view_sources = files(
   'cli/grid.c',
   'cli/options.c',
   'cli/output.c',
+  'cli/time_parse.c',
   'commands/call_tree.c',
   'commands/diff.c',
   'commands/first_screen.c',

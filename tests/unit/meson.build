@@ -7,11 +7,13 @@ unit_tests = {
   'history': [recording],
   'infer': [recording],
   'process': [daemon],
+  'reservoir': [view],
   'ring': [daemon],
   'roots': [recording],
   'service': [daemon],
+  'stack_paths': [view],
   'symbols': [recording],
-  'view': [view],
+  'time_parse': [view],
   'vitals': [daemon],
 }
 

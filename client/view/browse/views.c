@@ -12,7 +12,7 @@
 static const char *const sorts[] = {"process,symbol", "process", "comm,tid", "unit",
                                     "module",         "cpu",     "host"};
 
-static struct units_text window_text(const struct browser *browser, const struct filter *filter) {
+static struct span_text window_text(const struct browser *browser, const struct filter *filter) {
     return clock_span(query_window(&browser->request->query, filter));
 }
 

@@ -1,6 +1,7 @@
 #include "client/view/cli/options.h"
 
 #include "client/view/cli/clock.h"
+#include "client/view/cli/time_parse.h"
 
 #include <getopt.h>
 
@@ -246,9 +247,30 @@ void options_parse(struct options *options, int argc, char **argv) {
         die(EXIT_USAGE, "'%s' is neither a command nor a file. See profview --help", first);
 }
 
+static struct time_context context_of(const struct archive *archive) {
+    return (struct time_context){.recorded = archive->span, .trigger_ns = archive->trigger_ns};
+}
+
+static void warn_ambiguous(const char *text, struct span taken) {
+    complain("%s comes more than once in the recording. Taking %s", text, clock_span(taken).text);
+}
+
+struct span options_moment(const char *text, const struct archive *archive) {
+    struct span moment;
+    int r = time_parse(text, context_of(archive), &moment);
+    if (r < 0)
+        die(EXIT_USAGE, "--around takes a time such as 14:31:07.25 or -2s, not '%s'", text);
+    if (r == TIME_IS_AMBIGUOUS)
+        warn_ambiguous(text, moment);
+    return moment;
+}
+
 struct span options_span(const char *text, const struct archive *archive) {
     struct span span;
-    if (clock_parse_span(text, archive->span, archive->trigger_ns, &span) < 0)
+    int r = time_parse_span(text, context_of(archive), &span);
+    if (r == TIME_IS_AMBIGUOUS)
+        warn_ambiguous(text, span_intersect(span, archive->span));
+    if (r < 0)
         die(EXIT_USAGE,
             "'%s' is not a span of time. Write it like 14:31:07..14:31:09.5, or counted from "
             "the trigger, like -30s..-10s",

@@ -56,6 +56,8 @@ void options_parse(struct options *options, int argc, char **argv);
 
 // The span that the value of --time or --baseline means for these files. Exits on a mistake.
 struct span options_span(const char *text, const struct archive *archive);
+// The same for --around.
+struct span options_moment(const char *text, const struct archive *archive);
 // The filter with its span.
 struct filter options_filter(const struct options *options, const struct archive *archive);
 

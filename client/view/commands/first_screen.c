@@ -134,8 +134,8 @@ static void print_processes(const struct request *request, const struct overview
                      request_weight(request, activity->all.usage.weight).text);
     if (!activity->untimed)
         print_styled(STYLE_DIM, "%*s%-*s%s PEAK\n", LEFT_WIDTH, "", (int)activity->columns - 8,
-                     clock_time(activity->window.start_ns, 0).text,
-                     clock_time(activity->window.end_ns, 0).text);
+                     clock_time_of_day(activity->window.start_ns).text,
+                     clock_time_of_day(activity->window.end_ns).text);
     print_timeline(request, activity, "(all)", &activity->all);
     for (uint32_t i = 0; i < MIN(activity->processes.count, shown); i++) {
         const struct process_usage *row = table_row(&activity->processes, i);

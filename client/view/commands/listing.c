@@ -171,8 +171,8 @@ static void put_text(const struct listing *listing, struct slice *slice,
         buffer_printf(out, " [%03u] untimed: ", sample->cpu);
     } else {
         struct units_text time = clock_time((int64_t)sample->time_ns, decimals);
-        buffer_printf(out, " [%03u] %s %" PRIu64 "%s: ", sample->cpu, time.text,
-                      sample->time_ns / NS_PER_SEC, strchr(time.text, '.'));
+        buffer_printf(out, " [%03u] %s %" PRIu64 "%.*s: ", sample->cpu, time.text,
+                      sample->time_ns / NS_PER_SEC, decimals + 1, strchr(time.text, '.'));
     }
     text_put_printable(out, stream->name);
     buffer_put_text(out, ":");

@@ -1,3 +1,4 @@
+#include "client/view/cli/clock.h"
 #include "client/view/commands/commands.h"
 
 #include <ctype.h>
@@ -11,6 +12,7 @@ void request_open(struct request *request, const struct options *options, char *
                                                            .inline_calls = options->inline_calls,
                                                            .instructions = options->instructions});
     query_open(&request->query, paths, count, debug_files_namer(request->debug));
+    clock_set_recording(request->query.archive.span);
     request->filter = options_filter(options, &request->query.archive);
     bool every_event = options->command == COMMAND_INFO || options->command == COMMAND_SCRIPT;
     query_choose_events(&request->query, &request->filter, !every_event, &request->event);

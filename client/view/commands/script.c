@@ -18,10 +18,7 @@ static void narrow_to_context(struct request *request, struct anchor *anchor) {
     const struct options *options = request->options;
     const struct archive *archive = &request->query.archive;
     enum context_scope scope = options->context ? parse_scope(options->context) : CONTEXT_MACHINE;
-    struct span moment;
-    if (clock_parse(options->around, archive->span, archive->trigger_ns, &moment) < 0)
-        die(EXIT_USAGE, "--around takes a time such as 14:31:07.25 or -2s, not '%s'",
-            options->around);
+    struct span moment = options_moment(options->around, archive);
     if (!span_touches(moment, archive->span.start_ns, archive->span.end_ns))
         die(EXIT_FAILURE, "%s is outside the recording, which runs from %s to %s", options->around,
             clock_date(archive->span.start_ns).text, clock_date(archive->span.end_ns).text);

@@ -68,8 +68,11 @@ static void print_span(const char *label, struct span span) {
     struct units_text from = clock_date(span.start_ns), to = clock_date(span.end_ns);
     const int date_length = (int)strlen("2000-01-01 ");
     bool same_day = strncmp(from.text, to.text, (size_t)date_length) == 0;
-    summary_print_field(label, "%.19s to %s (%s)", from.text,
-                        to.text + (same_day ? date_length : 0), units_duration(span_ns(span)).text);
+    const size_t zone_at = strlen("2000-01-01 00:00:00");
+    if (streq(from.text + zone_at, to.text + zone_at))
+        from.text[zone_at] = 0;
+    summary_print_field(label, "%s to %s (%s)", from.text, to.text + (same_day ? date_length : 0),
+                        units_duration(span_ns(span)).text);
 }
 
 static void print_problems(const struct archive *archive, const struct notes *notes,

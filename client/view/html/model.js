@@ -50,11 +50,23 @@ function firstSampleFrom(time) {
 const selectedSamples = () => [firstSampleFrom(selection.start), firstSampleFrom(selection.end)];
 const fromUnix = (ns) => ns / 1000 - data.startUs;
 
+const zoneAt = (time) =>
+  facts.zones.findLast((zone) => fromUnix(zone.start_ns) <= time) ?? facts.zones[0];
+
 function dateAndTime(time) {
-  return new Date((data.startUs + time) / 1000 + facts.zone_offset_s * 1000).toISOString();
+  return new Date((data.startUs + time) / 1000 + zoneAt(time).offset_s * 1000).toISOString();
 }
 
-const clock = (time, digits = 3) => dateAndTime(time).slice(11, digits > 0 ? 20 + digits : 19);
+const timeOfDay = (time, digits) => dateAndTime(time).slice(11, digits > 0 ? 20 + digits : 19);
+
+// As profview prints a time and reads it back: with its date and offset where it could come twice.
+function clock(time, digits = 3) {
+  const date = data.lengthUs >= 23 * 3600 * SECOND ? dateAndTime(time).slice(0, 11) : "";
+  if (facts.zones.length === 1) return date + timeOfDay(time, digits);
+  const offsetS = zoneAt(time).offset_s;
+  const offset = new Date(Math.abs(offsetS) * 1000).toISOString().slice(11, 16);
+  return `${date}${timeOfDay(time, digits)}${offsetS < 0 ? "-" : "+"}${offset}`;
+}
 
 function duration(us) {
   if (us < 1000) return `${Math.round(us)} µs`;
@@ -95,7 +107,7 @@ function drawAxis(pen, start, end, place, y, leastStep = 0) {
   const first = Math.ceil((data.startUs + start) / step) * step - data.startUs;
   for (let time = first; time < end; time += step) {
     if (place(time) + 80 > place(end)) break;
-    write(pen, clock(time, step < SECOND ? 3 : 0), place(time) + 4, y, 100, "#5c6473");
+    write(pen, timeOfDay(time, step < SECOND ? 3 : 0), place(time) + 4, y, 100, "#5c6473");
     pen.fillRect(place(time), y - 7, 1, 14);
   }
 }

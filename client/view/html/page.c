@@ -200,13 +200,25 @@ static void put_vitals(struct page *page, bool one_host) {
     end_list(page);
 }
 
+// The reader's zone in each part of the window, since the clocks may be changed during it.
+static json_object *zones_json(struct span window) {
+    json_object *list = json_object_new_array();
+    do {
+        struct tm local = clock_local(window.start_ns);
+        json_object *zone = json_object_new_object();
+        json_set_int(&zone, "start_ns", window.start_ns);
+        json_set_text(&zone, "name", local.tm_zone);
+        json_set_int(&zone, "offset_s", local.tm_gmtoff);
+        json_push(&list, zone);
+        window.start_ns = clock_next_offset_change(window);
+    } while (span_ns(window) > 0);
+    return list;
+}
+
 static void put_facts(struct page *page, const struct overview *overview) {
     const struct request *request = page->request;
     CLEANUP(json_object_putp) json_object *facts = first_screen_json(request, overview);
-    struct tm zone;
-    localtime_r(&(time_t){page->window.start_ns / (int64_t)NS_PER_SEC}, &zone);
-    json_set_text(&facts, "zone", zone.tm_zone);
-    json_set_int(&facts, "zone_offset_s", zone.tm_gmtoff);
+    json_set(&facts, "zones", zones_json(page->window));
     json_set_text(&facts, "stacks", quality_describe(&overview->quality).text);
     json_set_text(&facts, "event", request->event.name);
     json_set_bool(&facts, "is_cpu", request->event.kind == STREAM_CPU);

@@ -84,9 +84,9 @@ function showFacts() {
   document.title = `${reason} - ${visible(facts.host)} - profd`;
   byId("reason").textContent = reason;
   byId("facts").textContent = visible(
-    `${facts.host}, ${dateAndTime(0).slice(0, 10)} ${clock(0, 0)} to ${clock(data.lengthUs, 0)} ` +
-      `${facts.zone} (${duration(data.lengthUs)}). ${facts.samples} samples` +
-      `${facts.filtered ? " match the filters" : ""}, ` +
+    `${facts.host}, ${dateAndTime(0).slice(0, 10)} ${timeOfDay(0, 0)} to ` +
+      `${clock(data.lengthUs, 0)} ${zoneAt(data.lengthUs).name} (${duration(data.lengthUs)}). ` +
+      `${facts.samples} samples${facts.filtered ? " match the filters" : ""}, ` +
       `${facts.lost_samples} lost; stacks ${facts.stacks}.`,
   );
   const losses = facts.losses.filter((loss) => loss.event !== "waits");
