@@ -68,8 +68,8 @@ bool name_matches(const char *patterns, const char *name) {
     return false;
 }
 
-void json_set_real(json_object **object, const char *key, double value) {
+json_object *json_new_real(double value) {
     char text[64];
     snprintf(text, sizeof text, "%.4f", value);
-    json_set(object, key, json_object_new_double_s(value, text));
+    return json_object_new_double_s(value, text);
 }

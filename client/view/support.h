@@ -65,8 +65,12 @@ static inline void buffer_put_text(struct buffer *buffer, const char *text) {
 void buffer_put_number(struct buffer *buffer, uint64_t number);
 // Appends TEXT as a JSON string.
 void buffer_put_json(struct buffer *buffer, const char *text);
-// Sets a number with four decimals.
-void json_set_real(json_object **object, const char *key, double value);
+// A number with four decimals.
+json_object *json_new_real(double value);
+
+static inline void json_set_real(json_object **object, const char *key, double value) {
+    json_set(object, key, json_new_real(value));
+}
 
 // Whether NAME matches one of PATTERNS, which are separated by spaces and may use `*`.
 bool name_matches(const char *patterns, const char *name);

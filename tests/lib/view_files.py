@@ -12,7 +12,7 @@ START = 1_800_000_000 * SECOND  # 2027-01-15 08:00:00 UTC
 PERIOD = 10 * MS
 NOTES, CPU, EVENT, WAITS, SWITCHES = range(5)
 FILE, KERNEL, JIT, TRUNCATED = range(1, 5)
-LOSS, MARK, LATE_NAME, VITAL = range(1, 5)
+LOSS, MARK, LATE_NAME, VITAL, CLOCK, OVER_BUDGET = range(1, 7)
 UTC = {**os.environ, "TZ": "UTC", "LC_ALL": "C.UTF-8", "DEBUGINFOD_URLS": ""}
 
 HOSTILE = ["semi;colon", "new\nline", "\x1b[31mred\x07", "</script><img src=x onerror=alert(1)>",
@@ -55,6 +55,14 @@ def note(kind, ms, length_ms=0, **more):
 
 def notes(*rows):
     return {"id": 99, "kind": NOTES, "wall_offset_ns": START, "notes": list(rows)}
+
+
+def listed(name, *spans_ms, kind="cpu"):
+    """An entry of the header's `events`, with a span for each of two CPUs or one for both."""
+    spans_ms = spans_ms * 2 if len(spans_ms) == 1 else spans_ms
+    return {"name": name, "kind": kind, "timed": True,
+            "cpus": [{"cpu": cpu, "start_ns": START + start * MS, "end_ns": START + end * MS}
+                     for cpu, (start, end) in enumerate(spans_ms)]}
 
 
 def write(path, *chunks, seconds=10, **header):

@@ -7,6 +7,15 @@ struct counter {
     uint32_t feature;
     uint64_t total;
     uint64_t self;
+    uint64_t cpu_bits;
+};
+
+// One sample, as it is counted.
+struct hit {
+    uint64_t weight;
+    uint64_t cpu_bit;
+    uint32_t bin;
+    uint32_t samples; // 1, or 0 if it is thinned out of the timelines.
 };
 
 struct activity activity_make(struct span window, uint32_t columns) {
@@ -50,15 +59,17 @@ static void start_counter(struct activity *activity, struct counter *counter, ui
 }
 
 static inline void count(struct activity *activity, struct counter *counter, uint32_t process,
-                         uint32_t frame, uint32_t bin, uint64_t weight) {
-    if (counter->samples++ == 0)
+                         uint32_t frame, struct hit hit) {
+    if (counter->cpu_bits == 0)
         start_counter(activity, counter, process, frame);
-    counter->total += weight;
+    counter->cpu_bits |= hit.cpu_bit;
+    counter->samples += hit.samples;
+    counter->total += hit.weight;
     // Whether the bin is new is a toss-up, so only the rare case gets a branch.
-    uint32_t before = counter->cell.samples, same = -(uint32_t)(counter->cell.bin == bin);
+    uint32_t before = counter->cell.samples, same = -(uint32_t)(counter->cell.bin == hit.bin);
     if ((before & ~same) >= activity->least_in_cell)
         keep_cell(activity, counter);
-    counter->cell = (struct cell){bin, (before & same) + 1};
+    counter->cell = (struct cell){.bin = hit.bin, .samples = (before & same) + hit.samples};
 }
 
 static void flush_counters(struct activity *activity) {
@@ -67,12 +78,13 @@ static void flush_counters(struct activity *activity) {
         struct feature *feature = activity_feature(activity, counter->feature);
         if (counter->cell.samples >= activity->least_in_cell)
             keep_cell(activity, counter);
-        if (feature->host_samples == 0)
+        if (feature->host_cpu_bits == 0)
             must(table_append(&activity->active, &counter->feature));
         feature->self += counter->self;
         feature->total += counter->total;
         feature->host_total += counter->total;
         feature->host_samples += counter->samples;
+        feature->host_cpu_bits |= counter->cpu_bits;
         *counter = (struct counter){0};
     }
     table_clear(&activity->touched);
@@ -86,18 +98,25 @@ static void add_process(struct activity *activity, const struct slice *slice, ui
         table_upsert(&activity->processes, &(struct process_usage){{process}});
     struct counter *counters = activity->counters.rows;
     struct counter *whole = &counters[activity->counters.count - 1];
+    uint64_t period = slice->chunk->stream.period;
+    double kept_share = period > 0 && period < activity->longest_period
+                            ? ratio(period, activity->longest_period)
+                            : 1;
     for (uint32_t i = 0; i < size; i++) {
         const struct chunk_sample *sample =
             paths_sample(&activity->paths, slice, order + i, size - i);
         uint64_t weight = slice_weight(slice, sample);
         int64_t since_ns = MAX((int64_t)sample->time_ns - activity->window.start_ns, 0);
-        uint32_t bin = (uint32_t)MIN(since_ns / BURST_BIN_NS, INT32_MAX);
+        struct hit hit = {.weight = weight,
+                          .cpu_bit = CPU_BIT(sample->cpu),
+                          .bin = (uint32_t)MIN(since_ns / BURST_BIN_NS, INT32_MAX),
+                          .samples = kept_share == 1 || erand48(activity->random) < kept_share};
         uint32_t column = activity_column(activity, (int64_t)sample->time_ns);
         usage->timeline[column] += weight;
         activity->all.timeline[column] += weight;
-        count(activity, whole, process, WHOLE_PROCESS, bin, weight);
+        count(activity, whole, process, WHOLE_PROCESS, hit);
         EACH_LINK (link, &activity->paths, sample->stack)
-            count(activity, &counters[link->frame], process, link->frame, bin, weight);
+            count(activity, &counters[link->frame], process, link->frame, hit);
         if (sample->stack != 0)
             counters[paths_leaf(&activity->paths, sample->stack)].self += weight;
     }
@@ -171,13 +190,14 @@ static void add_rate(struct host_rates *rates, uint32_t host, double rate) {
     rates->hosts_mask ^= host;
 }
 
-void activity_end_host(struct activity *activity, uint32_t host, uint64_t covered_ns) {
+void activity_end_host(struct activity *activity, uint32_t host, uint64_t recorded_ns) {
     EACH_ROW (uint32_t, number, &activity->active) {
         struct feature *feature = activity_feature(activity, *number);
-        add_rate(&feature->rates, host, ratio(feature->host_total, covered_ns));
+        if (recorded_ns > 0)
+            add_rate(&feature->rates, host, ratio(feature->host_total, recorded_ns));
         free(TAKE(feature->cells));
         feature->cell_capacity = feature->cell_count = 0;
-        feature->host_total = feature->host_samples = 0;
+        feature->host_total = feature->host_samples = feature->host_cpu_bits = 0;
     }
     table_clear(&activity->active);
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "client/view/analysis/bursts.h"
+#include "client/view/query/coverage.h"
 #include "client/view/query/paths.h"
 
 #define WHOLE_PROCESS UINT32_MAX
@@ -23,7 +24,8 @@ struct feature {
     uint64_t total;
     struct host_rates rates;
     uint64_t host_total;
-    uint64_t host_samples;
+    uint64_t host_samples;  // In its timeline: see `longest_period`.
+    uint64_t host_cpu_bits; // Where it ran.
     struct cell *cells;
     uint32_t cell_count;
     size_t cell_capacity;
@@ -44,6 +46,10 @@ struct activity {
     struct span window;
     uint32_t columns;
     uint32_t least_in_cell; // Bins with fewer samples are not kept, to bound memory.
+    // A reload can change an event's rate. Faster streams are then thinned at random to this
+    // period, so that a sample is worth the same throughout a feature's timeline.
+    uint64_t longest_period;
+    unsigned short random[3];
     struct catalog catalog;
     struct table features;
     struct table active; // The numbers of the features that the current host has.
@@ -61,8 +67,8 @@ void activity_release(struct activity *activity);
 void activity_add(struct activity *activity, const struct slice *slice);
 // The feature's timeline on the current host.
 struct series activity_series(struct feature *feature);
-// Folds the current host's totals into `rates`, and forgets its timelines.
-void activity_end_host(struct activity *activity, uint32_t host, uint64_t covered_ns);
+// Folds the current host's totals into `rates`, unless RECORDED_NS is 0, and forgets its timelines.
+void activity_end_host(struct activity *activity, uint32_t host, uint64_t recorded_ns);
 
 static inline struct feature *activity_feature(const struct activity *activity, uint32_t number) {
     return table_row(&activity->features, number);

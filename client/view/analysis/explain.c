@@ -107,7 +107,10 @@ static void conclude(struct evidence *evidence, struct activity *activity) {
     if (!evidence->cut_short && evidence->samples > 0 && finding->samples > 0) {
         finding->span = span_intersect(evidence->span, activity->window);
         finding->samples = evidence->samples;
-        finding->rate = ratio(evidence->weight, span_ns(finding->span));
+        // The span has shrunk by a bin or two at most, so its gaps are much the same.
+        double recorded_ns = (double)span_ns(finding->span) - (double)finding->unrecorded_ns;
+        if (recorded_ns > 0)
+            finding->rate = (double)evidence->weight / recorded_ns;
     }
     finding->pids = evidence->pids.count;
     finding->kernel_share = ratio(evidence->in_kernel, evidence->samples);

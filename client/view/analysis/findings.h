@@ -3,9 +3,12 @@
 #pragma once
 
 #include "client/view/analysis/activity.h"
-#include "client/view/query/query.h"
+#include "client/view/query/stretches.h"
 
 #define FINDINGS_MAX 5
+// Time in which less than this was recorded is no baseline. A smaller loss can't fake a finding,
+// which takes a rate of one and a half times another.
+#define FINDINGS_LEAST_SHARE 0.75
 
 struct finding {
     double score;
@@ -13,7 +16,8 @@ struct finding {
     uint32_t process; // These two are a feature of the activity.
     uint32_t frame;
     struct span span;
-    double rate; // Weight a nanosecond, there and elsewhere.
+    uint64_t unrecorded_ns; // Of that span.
+    double rate;            // Weight a nanosecond, there and elsewhere.
     double usual_rate;
     uint64_t samples;
     uint32_t repeats;
@@ -36,7 +40,7 @@ struct findings {
 // Looks at the host that ACTIVITY is reading. SAMPLE_NS is what a sample is worth, or 0 if not
 // time.
 void findings_add_changes(struct findings *changes, struct activity *activity, uint32_t host,
-                          uint64_t covered_ns, uint64_t sample_ns);
+                          const struct stretches *stretches, uint64_t sample_ns);
 // After the last of HOSTS hosts, the XOR of whose numbers is HOSTS_MASK.
 void findings_add_odd_hosts(struct findings *odd, const struct activity *activity, uint32_t hosts,
                             uint32_t hosts_mask, double least_rate);

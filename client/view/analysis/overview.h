@@ -11,6 +11,7 @@
 
 struct overview {
     struct activity activity; // Its processes and units are sorted, the heaviest first.
+    struct coverage coverage; // Of all the hosts together.
     struct quality quality;
     struct notes notes;
     struct findings changes;
@@ -21,8 +22,9 @@ struct overview {
     struct table vital_jumps;
     const struct feature *functions[OVERVIEW_TOP]; // By self.
     uint32_t function_count;
-    uint32_t hosts; // That the filter takes.
-    double cpu_ns;  // What all their CPUs could have done.
+    uint32_t hosts;        // That the filter takes, and that were recorded in its window.
+    uint32_t uneven_hosts; // Of those: not compared, since a CPU lacks much of its record.
+    double cpu_ns;         // What all their CPUs could have done while they were recorded.
 };
 
 // COLUMNS is the width of the timelines.

@@ -1,7 +1,9 @@
 // The first screen: a chart of CPU use in which to pick a time, and a list of what stands out.
 #include "client/view/browse/views.h"
 
+#include "client/view/analysis/columns.h"
 #include "client/view/cli/clock.h"
+#include "client/view/commands/gaps.h"
 #include "client/view/commands/phrases.h"
 #include "client/view/commands/summary.h"
 
@@ -62,6 +64,10 @@ static void list_places(struct timeline *timeline) {
                       phrase_wait(request, &overview->waits.catalog, group, &text));
     EACH_ROW (struct vital_jump, jump, &overview->vital_jumps)
         add_place(timeline, "vital", jump->span, phrase_vital(request, jump, &text));
+    CLEANUP(table_release)
+    struct table gaps = unrecorded_gaps(&overview->coverage, overview->activity.window);
+    EACH_ROW (struct gap, gap, &gaps)
+        add_place(timeline, "gap", gap->span, gap_describe(gap).text);
     EACH_ROW (struct note, note, &overview->notes.rows)
         if (!streq(notes_string(&overview->notes, note->key), LOSS_OF_WAITS))
             add_place(timeline, note->kind == NOTE_MARK ? "mark" : "loss", note->span,
@@ -92,24 +98,29 @@ static void show_span(struct timeline *timeline, struct span span) {
 }
 
 static void draw_chart(const struct timeline *timeline) {
-    uint64_t peak = 0;
-    for (int i = 0; i < timeline->columns; i++)
-        peak = MAX(peak, timeline->sums[i]);
+    struct columns columns =
+        columns_make(&timeline->overview.coverage, timeline->shown, (uint32_t)timeline->columns);
+    double peak = columns_peak_rate(&columns, timeline->sums);
     for (int i = 0; i < timeline->columns; i++) {
-        double height = CHART_ROWS * ratio(timeline->sums[i], peak);
-        for (int row = 0; row < CHART_ROWS; row++)
-            screen_put(CHART_TOP + CHART_ROWS - 1 - row, CHART_LEFT + i, INK_PLAIN, "%s",
-                       spark(height - row, 1));
+        double height =
+            CHART_ROWS * ratio(columns_rate(&columns, timeline->sums, (uint32_t)i), peak);
+        bool is_recorded = columns.records[i] == COLUMN_RECORDED;
+        for (int row = 0; row < CHART_ROWS; row++) {
+            // Above a bar of which some is missing, the space is unknown and not empty.
+            bool is_unknown = !is_recorded && height <= row;
+            screen_put(CHART_TOP + CHART_ROWS - 1 - row, CHART_LEFT + i,
+                       is_unknown ? INK_DIM : INK_PLAIN, "%s",
+                       is_unknown ? UNKNOWN_MARK : spark(height - row, 1));
+        }
         if (span_touches(timeline->chosen.span, column_time(timeline, i),
                          column_time(timeline, i + 1) - 1))
             screen_put(CHART_TOP + CHART_ROWS, CHART_LEFT + i, INK_CHOSEN, "^");
     }
     int digits = span_ns(timeline->shown) < 10 * NS_PER_SEC ? 3 : 0;
     struct units_text end = clock_time(timeline->shown.end_ns, digits);
-    double rate = ratio((double)peak * timeline->columns, span_ns(timeline->shown));
     screen_put(CHART_TOP - 1, CHART_LEFT, INK_DIM, "%s  (top: %s)",
                clock_time(timeline->shown.start_ns, digits).text,
-               phrase_rate(timeline->browser->request, rate).text);
+               phrase_rate(timeline->browser->request, peak).text);
     screen_put(CHART_TOP - 1, MAX(CHART_LEFT + timeline->columns - (int)strlen(end.text), 0),
                INK_DIM, "%s", end.text);
 }
@@ -128,9 +139,13 @@ static void draw(struct timeline *timeline) {
                damaged ? "DAMAGED. " : "", overview->activity.all.usage.samples,
                notes_lost(&overview->notes, NULL), quality_describe(&overview->quality).text);
     draw_chart(timeline);
-    screen_put(CHART_TOP + CHART_ROWS + 1, 0, INK_BOLD, "Selected: %s (%s)%s",
+    CLEANUP(table_release)
+    struct table gaps = unrecorded_gaps(&overview->coverage, timeline->chosen.span);
+    struct gap missing = {.share = coverage_share(&overview->coverage, timeline->chosen.span)};
+    screen_put(CHART_TOP + CHART_ROWS + 1, 0, INK_BOLD, "Selected: %s (%s%s%s)%s",
                clock_span(timeline->chosen.span).text,
-               units_duration(span_ns(timeline->chosen.span)).text,
+               units_duration(span_ns(timeline->chosen.span)).text, gaps.count > 0 ? ", " : "",
+               gaps.count > 0 ? gap_describe(&missing).text : "",
                timeline->anchor_ns >= 0 ? ", stretching" : "");
     list_draw(&timeline->list, CHART_TOP + CHART_ROWS + 3, screen_rows() - 1);
 }

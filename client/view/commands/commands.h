@@ -28,7 +28,7 @@ const char *request_file_word(const struct request *request);
 // Exits if --event names waits or switches.
 void request_need_samples(const struct request *request);
 // Says on standard error why there is nothing to show.
-void request_warn_empty(const struct request *request);
+void request_warn_empty(struct request *request);
 
 void command_report(struct request *request);
 void command_info(struct request *request);

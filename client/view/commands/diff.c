@@ -1,5 +1,6 @@
 // Two sides are compared by rate, not by share: a process that did the same work on both sides has
 // not changed, whatever the others did.
+#include "client/view/analysis/exposure.h"
 #include "client/view/cli/clock.h"
 #include "client/view/cli/output.h"
 #include "client/view/commands/phrases.h"
@@ -26,9 +27,12 @@ struct comparison {
     const struct options *options;
     struct tally tally; // Both sides go into it in turn, so its rows match them up.
     struct table changes;
+    bool is_cpu;
     struct side {
-        uint64_t covered_ns; // Summed over hosts.
+        uint64_t recorded_ns;  // Summed over hosts.
+        double missing_cpu_ns; // Of that time, on CPUs that have no record in it at all.
         uint64_t weight;
+        uint64_t seen_weight; // Without what was added for CPUs that lack some of their record.
         uint64_t samples;
         struct buffer name;
     } sides[SIDES];
@@ -47,12 +51,23 @@ static void add_window(struct comparison *comparison, int side, struct request *
     struct tally *tally = &comparison->tally;
     struct filter filter = request->filter;
     filter.span = span;
-    tally_scan(tally, &request->query, &filter);
-    for (uint32_t host = 0; host < archive->hosts.count; host++)
-        if (filter_has_name(&filter, FILTER_HOST, archive_host_name(archive, host)))
-            comparison->sides[side].covered_ns += archive_covered_ns(archive, host, span);
-    comparison->sides[side].weight += tally->weight;
-    comparison->sides[side].samples += tally->samples;
+    struct side *it = &comparison->sides[side];
+    comparison->is_cpu = request->event.kind == STREAM_CPU;
+    for (uint32_t host = 0; host < archive->hosts.count; host++) {
+        if (!filter_has_name(&request->filter, FILTER_HOST, archive_host_name(archive, host)))
+            continue;
+        CLEANUP(exposure_release)
+        struct exposure exposure = exposure_read(&request->query, &filter, host);
+        it->recorded_ns += exposure.recorded_ns;
+        it->missing_cpu_ns += (double)exposure.recorded_ns * exposure.missing_cpus;
+        CLEANUP(scan_release) struct scan scan = scan_start_host(&request->query, &filter, host);
+        for (struct slice *slice; (slice = scan_next(&scan));) {
+            it->seen_weight += exposure_apply(&exposure, slice);
+            tally_add(tally, slice);
+        }
+    }
+    it->weight += tally->weight;
+    it->samples += tally->samples;
     tally->weight = tally->samples = 0;
     for (uint32_t i = 0; i < tally->rows.count; i++) {
         struct tally_sums *sums = &((struct tally_row *)table_row(&tally->rows, i))->sums;
@@ -88,7 +103,7 @@ static void compare_windows(struct comparison *comparison, struct request *reque
 }
 
 static double rate(const struct comparison *comparison, int side, uint64_t weight) {
-    return ratio(weight, comparison->sides[side].covered_ns);
+    return ratio(weight, comparison->sides[side].recorded_ns);
 }
 
 static int compare_changes(const void *left, const void *right) {
@@ -96,13 +111,28 @@ static int compare_changes(const void *left, const void *right) {
     return COMPARE(fabs(b->difference), fabs(a->difference)) ?: COMPARE(a->row, b->row);
 }
 
-// Whether chance could well explain the difference: it is within three standard deviations.
+// How much of a row's rise from one side to the other could be due to CPUs that were not recorded.
+static double doubt(const struct comparison *comparison, const struct change *change) {
+    int high = change->difference > 0 ? AFTER : BEFORE;
+    const struct side *higher = &comparison->sides[high], *lower = &comparison->sides[!high];
+    // The row may have run on the CPUs that the lower side lacks, and events have no greatest rate.
+    if (lower->missing_cpu_ns > 0 && !comparison->is_cpu)
+        return INFINITY;
+    double hidden = ratio(lower->missing_cpu_ns, lower->recorded_ns);
+    // And it may not have run where the higher side's weights were scaled up.
+    double seen = ratio(higher->seen_weight, higher->samples) * (double)change->samples[high];
+    double added_to_row = (double)change->weights[high] - seen;
+    double added_to_all = (double)higher->weight - (double)higher->seen_weight;
+    return hidden + ratio(MAX(MIN(added_to_row, added_to_all), 0), higher->recorded_ns);
+}
+
+// Whether that, or chance within three standard deviations, could explain the difference.
 static bool is_noise(const struct comparison *comparison, const struct change *change) {
     double variance = 0;
     for (int side = 0; side < SIDES; side++)
         variance +=
             ratio(pow(rate(comparison, side, change->weights[side]), 2), change->samples[side]);
-    return pow(change->difference, 2) < 9 * variance;
+    return fabs(change->difference) - doubt(comparison, change) < 3 * sqrt(variance);
 }
 
 static void print_text(struct comparison *comparison, const struct request *request, double scale,
@@ -111,10 +141,11 @@ static void print_text(struct comparison *comparison, const struct request *requ
     for (int side = 0; side < SIDES; side++) {
         struct side *it = &comparison->sides[side];
         print_styled(STYLE_HEADING, "%-8s", side == BEFORE ? "Before" : "After");
-        print("%s: %s, %" PRIu64 " samples\n", buffer_text(&it->name),
-              units_duration(it->covered_ns).text, it->samples);
+        print("%s: %s recorded, %" PRIu64 " samples%s\n", buffer_text(&it->name),
+              units_duration(it->recorded_ns).text, it->samples,
+              it->missing_cpu_ns > 0 ? "; some CPUs were not recorded" : "");
     }
-    print("Rates are %s%s: %.3f before, %.3f after. ~ marks what chance could explain.\n",
+    print("Rates are %s%s: %.3f before, %.3f after. ~ marks what chance or a gap could explain.\n",
           request->event.kind == STREAM_CPU ? "in CPUs"
           : scale == 1                      ? "in waiting threads"
                                             : "events a second",
@@ -142,7 +173,7 @@ static void print_as_json(const struct comparison *comparison, double scale, uin
     json_object *object = json_object_new_object(), *rows = json_object_new_array();
     for (int side = 0; side < SIDES; side++) {
         json_object *item = json_object_new_object();
-        json_set_int(&item, "duration_ns", (int64_t)comparison->sides[side].covered_ns);
+        json_set_int(&item, "duration_ns", (int64_t)comparison->sides[side].recorded_ns);
         json_set_int(&item, "samples", (int64_t)comparison->sides[side].samples);
         json_set(&object, names[side], item);
     }
@@ -165,7 +196,7 @@ static void print_as_json(const struct comparison *comparison, double scale, uin
 
 static void print_comparison(struct comparison *comparison, const struct request *request) {
     for (int side = 0; side < SIDES; side++)
-        if (comparison->sides[side].covered_ns == 0)
+        if (comparison->sides[side].recorded_ns == 0)
             die(EXIT_FAILURE, "nothing to compare: no time was recorded in %s",
                 buffer_text(&comparison->sides[side].name));
     uint32_t count = 0;
@@ -199,7 +230,9 @@ int command_diff(const struct options *options) {
     if (keys.count == 0)
         keys_parse("process,symbol", &keys);
     CLEANUP(comparison_release)
-    struct comparison comparison = {options, tally_make(&keys, 1, false), TABLE_OF(struct change)};
+    struct comparison comparison = {.options = options,
+                                    .tally = tally_make(&keys, 1, false),
+                                    .changes = TABLE_OF(struct change)};
     CLEANUP(request_release) struct request before = {0}, after = {0};
     if (two_files) {
         struct request *requests[SIDES] = {&before, &after};

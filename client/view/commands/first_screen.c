@@ -1,8 +1,10 @@
 #include "client/view/commands/first_screen.h"
 
+#include "client/view/analysis/columns.h"
 #include "client/view/cli/clock.h"
 #include "client/view/cli/grid.h"
 #include "client/view/cli/output.h"
+#include "client/view/commands/gaps.h"
 #include "client/view/commands/summary.h"
 
 #define NOTES_SHOWN 3
@@ -36,8 +38,11 @@ static void print_changes(const struct request *request, const struct overview *
     if (overview->hosts > 1) {
         print_heading("Hosts unlike the others");
         print_findings(request, overview, &overview->odd_hosts);
+        if (overview->uneven_hosts > 0)
+            print("  Left out: %u host%s with a CPU that lacks much of its record.\n",
+                  overview->uneven_hosts, plural(overview->uneven_hosts));
         if (overview->odd_hosts.count == 0)
-            print(overview->hosts > 2
+            print(overview->hosts - overview->uneven_hosts > 2
                       ? "  None stands out.\n"
                       : "  It takes three to tell. Compare two with `profview diff`.\n");
     }
@@ -73,22 +78,22 @@ static void print_waits_and_vitals(const struct request *request, const struct o
 }
 
 static void print_timeline(const struct request *request, const struct activity *activity,
-                           const char *name, const struct process_usage *row) {
+                           const struct columns *columns, const char *name,
+                           const struct process_usage *row) {
     CLEANUP(buffer_release) struct buffer safe = {0}, line = {0};
     text_put_printable(&safe, name);
     int taken = (int)text_put_fitted(&line, buffer_text(&safe), NAME_WIDTH);
     buffer_printf(&line, "%*s%6.1f%% ", NAME_WIDTH - taken, "",
                   100 * ratio(row->usage.weight, activity->all.usage.weight));
-    uint64_t peak = 0;
-    for (uint32_t i = 0; i < activity->columns && !activity->untimed; i++)
-        peak = MAX(peak, row->timeline[i]);
-    for (uint32_t i = 0; i < activity->columns && peak > 0; i++)
-        buffer_put_text(&line, spark(row->timeline[i], peak));
+    double peak = activity->untimed ? 0 : columns_peak_rate(columns, row->timeline);
+    for (uint32_t i = 0; i < columns->count && peak > 0; i++) {
+        if (columns_is_unknown(columns, row->timeline, i))
+            buffer_put_text(&line, UNKNOWN_MARK);
+        else
+            buffer_put_text(&line, spark(columns_rate(columns, row->timeline, i), peak));
+    }
     if (peak > 0)
-        buffer_printf(
-            &line, " %s",
-            phrase_rate(request, ratio((double)peak * activity->columns, span_ns(activity->window)))
-                .text);
+        buffer_printf(&line, " %s", phrase_rate(request, peak).text);
     print("  %s\n", buffer_text(&line));
 }
 
@@ -121,6 +126,22 @@ static void print_pointers(const struct overview *overview) {
     }
 }
 
+// Under those, if there are any: the columns that lack some of their record, or all of it.
+static void print_gap_line(const struct columns *columns) {
+    char line[TIMELINE_MAX_COLUMNS + 1] = {0};
+    uint32_t length = 0;
+    for (uint32_t i = 0; i < columns->count; i++) {
+        if (columns->records[i] == COLUMN_RECORDED)
+            continue;
+        memset(line + length, ' ', i - length);
+        line[i] = columns->records[i] == COLUMN_UNRECORDED ? *UNKNOWN_MARK : '~';
+        length = i + 1;
+    }
+    if (length > 0)
+        print_styled(STYLE_DIM, "  %-*s%s\n", LEFT_WIDTH - 2, UNKNOWN_MARK " not recorded ~ partly",
+                     line);
+}
+
 static void print_processes(const struct request *request, const struct overview *overview,
                             uint32_t shown) {
     const struct activity *activity = &overview->activity;
@@ -136,14 +157,17 @@ static void print_processes(const struct request *request, const struct overview
         print_styled(STYLE_DIM, "%*s%-*s%s PEAK\n", LEFT_WIDTH, "", (int)activity->columns - 8,
                      clock_time_of_day(activity->window.start_ns).text,
                      clock_time_of_day(activity->window.end_ns).text);
-    print_timeline(request, activity, "(all)", &activity->all);
+    struct columns columns = columns_make(&overview->coverage, activity->window, activity->columns);
+    print_timeline(request, activity, &columns, "(all)", &activity->all);
     for (uint32_t i = 0; i < MIN(activity->processes.count, shown); i++) {
         const struct process_usage *row = table_row(&activity->processes, i);
-        print_timeline(request, activity,
+        print_timeline(request, activity, &columns,
                        name_or_unknown(catalog_string(&activity->catalog, row->usage.name)), row);
     }
-    if (!activity->untimed)
-        print_pointers(overview);
+    if (activity->untimed)
+        return;
+    print_pointers(overview);
+    print_gap_line(&columns);
 }
 
 static void print_units_and_functions(const struct overview *overview, uint32_t shown) {

@@ -1,5 +1,7 @@
 #include "client/view/commands/first_screen.h"
 
+#include "client/view/analysis/columns.h"
+#include "client/view/analysis/unrecorded.h"
 #include "client/view/commands/summary.h"
 
 static json_object *findings_json(const struct request *request, const struct overview *overview,
@@ -97,18 +99,34 @@ static json_object *functions_json(const struct overview *overview) {
     return list;
 }
 
-json_object *first_screen_json(const struct request *request, const struct overview *overview) {
+static void set_timeline(const struct overview *overview, json_object **object) {
     const struct activity *activity = &overview->activity;
-    json_object *object = json_object_new_object(), *timeline = json_object_new_array();
-    for (uint32_t i = 0; i < activity->columns && !activity->untimed; i++)
-        json_push(&timeline, json_object_new_uint64(activity->all.timeline[i]));
+    struct columns columns = columns_make(&overview->coverage, activity->window, activity->columns);
+    json_object *weights = json_object_new_array(), *shares = json_object_new_array();
+    for (uint32_t i = 0; i < columns.count && !activity->untimed; i++) {
+        if (columns.records[i] != COLUMN_UNRECORDED)
+            json_push(&weights, json_object_new_uint64(activity->all.timeline[i]));
+        else if (json_object_array_add(must_have(weights), NULL) < 0)
+            die_for_memory();
+        json_push(&shares, json_new_real(columns.shares[i]));
+    }
+    json_set(object, "timeline", weights);
+    json_set(object, "timeline_recorded", shares);
+}
+
+json_object *first_screen_json(struct request *request, const struct overview *overview) {
+    const struct activity *activity = &overview->activity;
+    CLEANUP(table_release)
+    struct table gaps = unrecorded_gaps(&overview->coverage, activity->window);
+    json_object *object = json_object_new_object();
     summary_to_json(request, &overview->notes, &overview->quality, activity->all.usage.samples,
                     &object);
     json_set(&object, "changes", findings_json(request, overview, &overview->changes));
     json_set(&object, "odd_hosts", findings_json(request, overview, &overview->odd_hosts));
     json_set(&object, "stalls", stalls_json(request, overview));
     json_set(&object, "vital_jumps", vitals_json(request, &overview->vital_jumps));
-    json_set(&object, "timeline", timeline);
+    unrecorded_to_json(coverage_ns(&overview->coverage, activity->window), &gaps, &object);
+    set_timeline(overview, &object);
     json_set(&object, "units", usages_json(activity, &activity->units));
     json_set(&object, "processes", usages_json(activity, &activity->processes));
     json_set(&object, "functions", functions_json(overview));

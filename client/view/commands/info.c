@@ -1,4 +1,5 @@
 #include "client/view/analysis/quality.h"
+#include "client/view/analysis/unrecorded.h"
 #include "client/view/cli/clock.h"
 #include "client/view/cli/grid.h"
 #include "client/view/cli/output.h"
@@ -144,7 +145,7 @@ static json_object *modules_json(const struct inventory *inventory) {
     return list;
 }
 
-static void print_as_json(const struct request *request, const struct inventory *inventory,
+static void print_as_json(struct request *request, const struct inventory *inventory,
                           json_object *header) {
     json_object *info = json_object_get(header) ?: json_object_new_object();
     json_object *events = json_object_new_object();
@@ -170,30 +171,51 @@ static void print_section(const char *title, struct grid *grid, uint32_t count) 
         print_styled(STYLE_DIM, "  and %u more, which --json lists\n", count + 1 - grid_rows(grid));
 }
 
-static void print_events(const struct inventory *inventory, json_object *header) {
-    CLEANUP(grid_release) struct grid samples = {0}, spans = {0};
+static void print_events(const struct inventory *inventory) {
+    CLEANUP(grid_release) struct grid samples = {0};
     grid_columns(&samples, ">SAMPLES|EVENT");
     EACH_ROW (struct event_row, row, &inventory->events) {
         grid_cell(&samples, "%" PRIu64, row->samples);
         grid_cell(&samples, "%s", catalog_string(&inventory->catalog, (uint32_t)row->name));
     }
     print_section("Events", &samples, inventory->events.count);
+}
 
-    grid_columns(&spans, "EVENT|>CPU|FROM|TO");
-    json_object *events = json_get(header, "events", json_type_array);
-    for (size_t i = 0; i < json_length(events); i++) {
-        json_object *event = json_object_array_get_idx(events, i);
-        json_object *cpus = json_get(event, "cpus", json_type_array);
-        for (size_t j = 0; j < json_length(cpus); j++) {
-            json_object *cpu = json_object_array_get_idx(cpus, j);
-            grid_cell(&spans, "%s%s", json_get_text(event, "name"),
-                      json_get_bool(event, "timed") ? "" : " (untimed)");
-            grid_cell(&spans, "%" PRId64, json_get_int(cpu, "cpu"));
-            grid_cell(&spans, "%s", clock_time(time_clamp(json_get_int(cpu, "start_ns")), 3).text);
-            grid_cell(&spans, "%s", clock_time(time_clamp(json_get_int(cpu, "end_ns")), 3).text);
-        }
+// A row for each CPU, from its first record to its last. The summary has listed the gaps between.
+static void add_covered_rows(struct grid *grid, const struct chunk_stream *event,
+                             const struct stretches *stretches, struct span window) {
+    const struct stretch *rows = stretches->rows.rows;
+    for (uint32_t first = 0, end = 0; first < stretches->rows.count; first = end) {
+        while (end < stretches->rows.count && rows[end].cpu == rows[first].cpu)
+            end++;
+        struct span span = span_intersect(span_join(rows[first].span, rows[end - 1].span), window);
+        if (span_ns(span) == 0)
+            continue;
+        grid_cell(grid, "%s%s", event->name, event->untimed ? " (untimed)" : "");
+        grid_cell(grid, "%u", rows[first].cpu);
+        grid_cell(grid, "%s", clock_time(span.start_ns, 3).text);
+        grid_cell(grid, "%s", clock_time(span.end_ns, 3).text);
+        grid_cell(
+            grid, "%s",
+            units_duration((uint64_t)stretches_cpu_ns(stretches, rows[first].cpu, window)).text);
     }
-    print_section("Covered", &spans, grid_rows(&spans) - 1);
+}
+
+// For one host only: a fleet's would fill screens.
+static void print_covered(struct request *request) {
+    struct query *query = &request->query;
+    if (query->archive.hosts.count > 1)
+        return;
+    const struct filter all_events = filter_for_all_events(&request->filter);
+    CLEANUP(table_release) struct table events = unrecorded_list_events(query, &all_events);
+    CLEANUP(grid_release) struct grid grid = {0};
+    grid_columns(&grid, "EVENT|>CPU|FROM|TO|>RECORDED");
+    EACH_ROW (struct chunk_stream, event, &events) {
+        const struct filter alone = filter_for_event(&all_events, event);
+        CLEANUP(stretches_release) struct stretches stretches = stretches_read(query, &alone, 0);
+        add_covered_rows(&grid, event, &stretches, query_window(query, &alone));
+    }
+    print_section("Covered", &grid, grid_rows(&grid) - 1);
 }
 
 static void print_shortfalls(const struct quality *quality, bool truncations) {
@@ -259,7 +281,8 @@ void command_info(struct request *request) {
                             units_size(archive_source(archive, 0)->bytes).text,
                             json_get_text(header, "program"), json_get_int(header, "pause_us"));
     }
-    print_events(&inventory, header);
+    print_events(&inventory);
+    print_covered(request);
     print_shortfalls(&inventory.quality, true);
     print_shortfalls(&inventory.quality, false);
     print_processes_and_modules(&inventory);

@@ -1,6 +1,7 @@
 #include "client/view/cli/output.h"
 #include "client/view/commands/call_tree.h"
 #include "client/view/commands/first_screen.h"
+#include "client/view/commands/gaps.h"
 #include "client/view/commands/rows.h"
 
 #define DEFAULT_QUANTUM_NS (100 * NS_PER_MS)
@@ -81,11 +82,15 @@ void command_report(struct request *request) {
     if (options->callers + options->callees + wants_table > 1)
         die(EXIT_USAGE,
             "ask for one of --callers, --callees and a table (--sort, --total, --limit)");
+    // The first screen is about what ran, and has its own part on waits.
+    wants_table |= options->min_percent || request->event.kind > STREAM_EVENT;
+    if (!wants_tree && !wants_table) {
+        first_screen_print(request);
+        return;
+    }
     if (wants_tree)
         call_tree_print(request, options->callers, min_share(options, 1));
-    // The first screen is about what ran, and has its own part on waits.
-    else if (wants_table || options->min_percent || request->event.kind > STREAM_EVENT)
-        print_table(request);
     else
-        first_screen_print(request);
+        print_table(request);
+    gaps_warn(request, &request->filter);
 }

@@ -1,3 +1,4 @@
+#include "client/view/analysis/unrecorded.h"
 #include "client/view/cli/clock.h"
 #include "client/view/commands/commands.h"
 
@@ -61,8 +62,15 @@ void request_need_samples(const struct request *request) {
             "this view shows waits and switches beside a sampled event. Leave out --event");
 }
 
-void request_warn_empty(const struct request *request) {
-    complain(filter_is_narrow(&request->filter)
-                 ? "no sample matches the filters. `profview info` lists what was recorded"
-                 : "there are no samples of this event: it never fired, or the CPUs were idle");
+void request_warn_empty(struct request *request) {
+    CLEANUP(coverage_release)
+    struct coverage coverage = unrecorded_read_coverage(&request->query, &request->filter);
+    if (coverage_ns(&coverage, request->filter.span) == 0)
+        complain(
+            "no sample matches: the event was not recorded there. `profview info` lists what was");
+    else if (filter_is_narrow(&request->filter))
+        complain("no sample matches the filters. `profview info` lists what was recorded");
+    else
+        complain("there are no samples of this event: it never fired, or the CPUs were idle, while "
+                 "it was recorded");
 }

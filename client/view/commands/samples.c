@@ -1,5 +1,6 @@
 #include "client/view/cli/clock.h"
 #include "client/view/cli/output.h"
+#include "client/view/commands/gaps.h"
 #include "client/view/commands/picks.h"
 
 #define DEFAULT_COUNT 10
@@ -8,6 +9,7 @@ void command_samples(struct request *request) {
     CLEANUP(picks_release)
     struct picks picks =
         picks_choose(request, &request->filter, request->options->limit ?: DEFAULT_COUNT);
+    gaps_warn(request, &request->filter);
     if (picks.offered == 0) {
         request_warn_empty(request);
         return;

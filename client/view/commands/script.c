@@ -1,6 +1,7 @@
 #include "client/view/cli/clock.h"
 #include "client/view/cli/output.h"
 #include "client/view/commands/commands.h"
+#include "client/view/commands/gaps.h"
 #include "client/view/commands/listing.h"
 #include "client/view/query/context.h"
 #include "client/view/query/merge.h"
@@ -58,4 +59,5 @@ void command_script(struct request *request) {
     }
     if (count == 0)
         request_warn_empty(request);
+    gaps_warn(request, &request->filter);
 }

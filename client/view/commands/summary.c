@@ -2,6 +2,7 @@
 
 #include "client/view/cli/clock.h"
 #include "client/view/cli/output.h"
+#include "client/view/commands/gaps.h"
 
 #include <stdarg.h>
 
@@ -96,7 +97,29 @@ static void print_problems(const struct archive *archive, const struct notes *no
         summary_print_field("Waits", "%" PRIu64 " left out by the recorder", left_out);
 }
 
-void summary_print(const struct request *request, const struct notes *notes,
+static struct table read_gaps(struct request *request) {
+    const struct filter all_events = filter_for_all_events(&request->filter);
+    return unrecorded_by_event(&request->query, &all_events);
+}
+
+static void print_gaps(struct request *request, uint32_t max_notes) {
+    CLEANUP(unrecorded_release) struct table events = read_gaps(request);
+    CLEANUP(buffer_release) struct buffer text = {0};
+    const char *label = "Gaps";
+    EACH_ROW (struct event_gaps, row, &events) {
+        uint32_t shown = MIN(row->gaps.count, max_notes);
+        for (uint32_t i = 0; i < shown; i++) {
+            summary_print_field(label, "%s",
+                                gap_phrase(row->event.name, table_row(&row->gaps, i), &text));
+            label = "";
+        }
+        if (row->gaps.count > shown)
+            summary_print_field(label, "and %u more, which `profview info` lists",
+                                row->gaps.count - shown);
+    }
+}
+
+void summary_print(struct request *request, const struct notes *notes,
                    const struct quality *quality, uint64_t samples, uint32_t max_notes) {
     const struct archive *archive = &request->query.archive;
     CLEANUP(buffer_release) struct buffer text = {0};
@@ -119,6 +142,7 @@ void summary_print(const struct request *request, const struct notes *notes,
     summary_print_field("Samples", "%" PRIu64 "%s, %" PRIu64 " lost; stacks %s", samples,
                         filter_is_narrow(&request->filter) ? " match the filters" : "",
                         notes_lost(notes, NULL), quality_describe(quality).text);
+    print_gaps(request, max_notes);
     print_notes(request, notes, true, max_notes);
     print_notes(request, notes, false, max_notes);
     print_problems(archive, notes, max_notes);
@@ -142,7 +166,19 @@ static json_object *files_json(const struct archive *archive) {
     return list;
 }
 
-void summary_to_json(const struct request *request, const struct notes *notes,
+static json_object *coverage_json(struct request *request) {
+    CLEANUP(unrecorded_release) struct table events = read_gaps(request);
+    json_object *list = json_object_new_array();
+    EACH_ROW (struct event_gaps, row, &events) {
+        json_object *item = json_object_new_object();
+        json_set_text(&item, "event", row->event.name);
+        unrecorded_to_json(row->recorded_ns, &row->gaps, &item);
+        json_push(&list, item);
+    }
+    return list;
+}
+
+void summary_to_json(struct request *request, const struct notes *notes,
                      const struct quality *quality, uint64_t samples, json_object **object) {
     const struct archive *archive = &request->query.archive;
     CLEANUP(buffer_release) struct buffer text = {0};
@@ -162,6 +198,7 @@ void summary_to_json(const struct request *request, const struct notes *notes,
     json_set_int(object, "waits_left_out", (int64_t)notes_lost(notes, LOSS_OF_WAITS));
     json_set_bool(object, "intact", intact);
     json_set(object, "files", files_json(archive));
+    json_set(object, "coverage", coverage_json(request));
     notes_to_json(notes, archive, object);
     quality_to_json(quality, object);
 }

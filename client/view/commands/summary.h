@@ -6,10 +6,10 @@
 #include "client/view/query/notes.h"
 
 // Lists at most MAX_NOTES marks, and as many losses.
-void summary_print(const struct request *request, const struct notes *notes,
+void summary_print(struct request *request, const struct notes *notes,
                    const struct quality *quality, uint64_t samples, uint32_t max_notes);
 void summary_print_field(const char *label, const char *format, ...) PRINTF(2, 3);
-void summary_to_json(const struct request *request, const struct notes *notes,
+void summary_to_json(struct request *request, const struct notes *notes,
                      const struct quality *quality, uint64_t samples, json_object **object);
 
 // The files' distinct reasons, or their hosts, in OUT, which they replace.

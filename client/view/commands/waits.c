@@ -1,4 +1,5 @@
 #include "client/view/cli/output.h"
+#include "client/view/commands/gaps.h"
 #include "client/view/commands/phrases.h"
 
 // Groups of each rank, unless --limit says otherwise.
@@ -58,4 +59,6 @@ void command_waits(struct request *request) {
     if (left_out > 0 && !options->json)
         print("The recorder left out %" PRIu64 " more. `profview info --json` gives the causes.\n",
               left_out);
+    const struct filter of_waits = filter_for_kind(&request->filter, STREAM_WAITS);
+    gaps_warn(request, &of_waits);
 }

@@ -1,6 +1,7 @@
 #include "client/view/export/export.h"
 
 #include "client/view/cli/output.h"
+#include "client/view/commands/gaps.h"
 
 #include <strings.h>
 
@@ -28,6 +29,7 @@ void command_export(struct request *request) {
         if (formats[i].needs_file && output_is_terminal())
             die(EXIT_USAGE, "the %s format is not for a terminal. Give -o FILE", name);
         formats[i].write(request);
+        gaps_warn(request, &request->filter);
         return;
     }
     die(EXIT_USAGE, "--format takes folded, pprof, perf, firefox or trace, not '%s'", name);

@@ -2,6 +2,7 @@
 // of its own. Waits are markers with stacks.
 #include "client/view/analysis/waits.h"
 #include "client/view/cli/output.h"
+#include "client/view/commands/gaps.h"
 #include "client/view/export/export.h"
 #include "client/view/query/notes.h"
 
@@ -42,6 +43,7 @@ struct entry {
 struct gecko {
     const struct catalog *catalog;
     const struct notes *notes; // Until the first thread has taken them.
+    const struct table *gaps;  // Of struct event_gaps. They go with the notes.
     int64_t start_ns;
     struct table stacks; // The current thread's, as the catalog's numbers.
     struct table frames;
@@ -94,6 +96,19 @@ static void start_marker(struct gecko *gecko, int name, struct span span, const 
     buffer_put_json(&gecko->out, text);
 }
 
+static void put_notes_and_gaps(struct gecko *gecko, const struct notes *notes) {
+    CLEANUP(buffer_release) struct buffer text = {0};
+    EACH_ROW (struct note, note, &notes->rows) {
+        start_marker(gecko, STRING_NOTE, note->span, note_describe(notes, note, &text));
+        buffer_put_text(&gecko->out, "}]");
+    }
+    EACH_ROW (struct event_gaps, row, gecko->gaps)
+        EACH_ROW (struct gap, gap, &row->gaps) {
+            start_marker(gecko, STRING_NOTE, gap->span, gap_phrase(row->event.name, gap, &text));
+            buffer_put_text(&gecko->out, "}]");
+        }
+}
+
 static void put_markers(struct gecko *gecko, const struct entry *first, const struct entry *end) {
     CLEANUP(buffer_release) struct buffer text = {0};
     const struct chunk_thread *who = &catalog_thread(gecko->catalog, first->thread)->who;
@@ -114,12 +129,8 @@ static void put_markers(struct gecko *gecko, const struct entry *first, const st
         put_sample(gecko, entry);
         buffer_put_text(&gecko->out, "]}}}]");
     }
-    const struct notes *notes = TAKE(gecko->notes);
-    for (uint32_t i = 0; notes && i < notes->rows.count; i++) {
-        const struct note *note = table_row(&notes->rows, i);
-        start_marker(gecko, STRING_NOTE, note->span, note_describe(notes, note, &text));
-        buffer_put_text(&gecko->out, "}]");
-    }
+    if (gecko->notes)
+        put_notes_and_gaps(gecko, TAKE(gecko->notes));
     buffer_put_text(&gecko->out, "]},");
 }
 
@@ -215,9 +226,15 @@ void export_firefox(struct request *request) {
     if (entries.count == 0)
         request_warn_empty(request);
 
-    struct gecko gecko = {&waits.catalog, &notes,
-                          query_window(&request->query, &request->filter).start_ns,
-                          TABLE_OF(uint32_t), TABLE_OF(uint32_t)};
+    const struct filter all_events = filter_for_all_events(&request->filter);
+    CLEANUP(unrecorded_release)
+    struct table gaps = unrecorded_by_event(&request->query, &all_events);
+    struct gecko gecko = {.catalog = &waits.catalog,
+                          .notes = &notes,
+                          .gaps = &gaps,
+                          .start_ns = query_window(&request->query, &request->filter).start_ns,
+                          .stacks = TABLE_OF(uint32_t),
+                          .frames = TABLE_OF(uint32_t)};
     printf("{\"meta\":{%s,\"interval\":%.6f,\"startTime\":%.3f},\"libs\":[],\"pausedRanges\":[],"
            "\"processes\":[],\"threads\":[",
            meta, ratio(interval_ns, NS_PER_MS), ratio(gecko.start_ns, NS_PER_MS));

@@ -1,6 +1,7 @@
 // pprof's profile.proto, gzipped. A profile is a sequence of fields, so it is written as it is
 // walked, with no message tree in memory.
 #include "client/view/cli/output.h"
+#include "client/view/commands/gaps.h"
 #include "client/view/export/export.h"
 #include "client/view/query/tree.h"
 
@@ -18,6 +19,7 @@ enum {
     DURATION_NANOS = 10,
     PERIOD_TYPE = 11,
     PERIOD = 12,
+    COMMENT = 13,
 };
 
 enum {
@@ -143,6 +145,24 @@ static void write_code(struct pprof *pprof) {
     }
 }
 
+// pprof divides by the duration to show CPU use, so that is the recorded time. Gaps are comments.
+static void put_recorded_time(struct pprof *pprof, struct request *request) {
+    struct span window = query_window(&request->query, &request->filter);
+    CLEANUP(coverage_release)
+    struct coverage coverage = unrecorded_read_coverage(&request->query, &request->filter);
+    CLEANUP(table_release) struct table gaps = unrecorded_gaps(&coverage, window);
+    CLEANUP(buffer_release) struct buffer text = {0};
+    int64_t start_ns = window.start_ns;
+    EACH_ROW (struct gap, gap, &gaps) {
+        if (gap->share == 0 && gap->span.start_ns == start_ns)
+            start_ns = gap->span.end_ns;
+        put_number(&pprof->out, COMMENT,
+                   catalog_add_text(&pprof->catalog, gap_phrase(request->event.name, gap, &text)));
+    }
+    put_number(&pprof->out, TIME_NANOS, (uint64_t)start_ns);
+    put_number(&pprof->out, DURATION_NANOS, coverage_ns(&coverage, window));
+}
+
 void export_pprof(struct request *request) {
     struct pprof pprof = {must_have(gzdopen(dup(STDOUT_FILENO), "wb1")),
                           catalog_make(DETAIL_FUNCTION | DETAIL_ADDRESS | DETAIL_LINE)};
@@ -164,9 +184,7 @@ void export_pprof(struct request *request) {
                        : kind == STREAM_WAITS ? "wait"
                                               : request->event.name;
     const char *unit = kind == STREAM_CPU || kind == STREAM_WAITS ? "nanoseconds" : "count";
-    struct span window = query_window(&request->query, &request->filter);
-    put_number(&pprof.out, TIME_NANOS, (uint64_t)window.start_ns);
-    put_number(&pprof.out, DURATION_NANOS, span_ns(window));
+    put_recorded_time(&pprof, request);
     put_number(&pprof.out, PERIOD, request->event.period);
     write_type(&pprof, SAMPLE_TYPE, "samples", "count");
     write_type(&pprof, SAMPLE_TYPE, type, unit);

@@ -1,7 +1,8 @@
 // Chrome's trace event format, which Perfetto opens. A sample or a wait is one complete event on
 // its thread. Context switches become tracks of CPUs, vital signs counters, and marks and losses
-// instants.
+// instants. Unrecorded time has a track for each event.
 #include "client/view/cli/output.h"
+#include "client/view/commands/gaps.h"
 #include "client/view/export/export.h"
 #include "client/view/query/merge.h"
 #include "client/view/query/notes.h"
@@ -137,6 +138,27 @@ static void put_notes(struct trace *trace, uint32_t host) {
     }
 }
 
+static void put_gaps(struct trace *trace, uint32_t host) {
+    struct request *request = trace->request;
+    const char *host_name = archive_host_name(&request->query.archive, host);
+    if (!filter_has_name(&request->filter, FILTER_HOST, host_name))
+        return;
+    struct filter filter = filter_for_all_events(&request->filter);
+    filter_set_name(&filter, FILTER_HOST, host_name);
+    CLEANUP(unrecorded_release) struct table events = unrecorded_by_event(&request->query, &filter);
+    // Their thread ids are below those of the CPUs' tracks.
+    struct track track = {.pid = export_id(host, 0), .tid = INT32_MAX - CHUNK_MAX_CPUS};
+    EACH_ROW (struct event_gaps, row, &events) {
+        CLEANUP(buffer_release) struct buffer name = {0};
+        buffer_printf(&name, "Gaps in %s", row->event.name);
+        EACH_ROW (struct gap, gap, &row->gaps) {
+            start_span(trace, track, host_name, buffer_text(&name), gap->span);
+            buffer_printf(&trace->out, ",\"cat\":\"gap\",\"name\":\"%s\"}", gap_describe(gap).text);
+        }
+        track.tid--;
+    }
+}
+
 void export_trace(struct request *request) {
     const struct archive *archive = &request->query.archive;
     struct trace trace = {request, query_window(&request->query, &request->filter),
@@ -153,6 +175,7 @@ void export_trace(struct request *request) {
     for (uint32_t host = 0; host < archive->hosts.count; host++) {
         put_name(&trace, "process", export_id(host, 0), 0, archive_host_name(archive, host));
         put_notes(&trace, host);
+        put_gaps(&trace, host);
     }
     CLEANUP(merge_release) struct merge merge = merge_start(&request->query, &filter);
     for (const struct chunk_sample *sample; (sample = merge_next(&merge));) {

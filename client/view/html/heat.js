@@ -70,6 +70,10 @@ const heat = (() => {
         ROW_HEIGHT,
       );
     });
+    for (const gap of gaps) {
+      pen.fillStyle = hatching(pen, gap);
+      eachPart(gap.start, gap.end, (...box) => pen.fillRect(...box));
+    }
     pen.fillStyle = "#5c647366";
     for (const loss of sampleLosses)
       eachPart(fromUnix(loss.start_ns), Math.min(fromUnix(loss.end_ns), data.lengthUs), (...box) =>
@@ -130,10 +134,15 @@ const heat = (() => {
     const amount = facts.is_cpu
       ? `${(counts[cell] / cellUs / 1000).toFixed(1)} CPUs`
       : `${counts[cell]} events`;
-    return `${clock(origin + cell * cellUs)}: ${amount}`;
+    const time = origin + cell * cellUs;
+    const middle = time + cellUs / 2;
+    const gap = middle < 0 || middle > data.lengthUs ? { share: 0 } : gapAt(middle);
+    if (!gap) return `${clock(time)}: ${amount}`;
+    return `${clock(time)}: ${gap.share > 0 ? `${amount}, ` : ""}${gapWords(gap.share)}`;
   });
   byId("heat-help").textContent =
     `Each column is ${duration(columnUs)}, read downwards. Darker is busier. Drag to select. ` +
-    "A chosen thread or a search shows alone.";
+    "A chosen thread or a search shows alone." +
+    (gaps.length > 0 ? " Hatched time lacks all or part of its record." : "");
   return { draw };
 })();

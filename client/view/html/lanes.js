@@ -101,6 +101,21 @@ const lanes = (() => {
     }
   }
 
+  function drawGaps(pen) {
+    for (const gap of gaps) {
+      const x = place(gap.start);
+      pen.fillStyle = hatching(pen, gap);
+      pen.fillRect(x, rowY(0), place(gap.end) - x, shown.length * HEIGHT);
+    }
+  }
+
+  // Context switches are exact, where samples only suggest. But they fill their history sooner.
+  const hasAllRuns = () =>
+    runs.count > 0 &&
+    (data.runsLeftOut === 0 || runs.start[0] <= selection.start) &&
+    recordedShare(gapsOf("switches"), selection.start, selection.end) >=
+      recordedShare(gaps, selection.start, selection.end) - 0.01;
+
   function draw() {
     choose();
     const rows = shown.length + vitals.length;
@@ -110,10 +125,9 @@ const lanes = (() => {
     for (let row = 0; row < rows; row++) pen.fillRect(LEFT, rowY(row) + 3, width(), HEIGHT - 5);
     shown.forEach((lane, row) => write(pen, lane.name, 0, rowY(row + 0.5), LEFT - 8));
     drawSpans(pen, waits, (i) => (waits.rank[i] === STALL ? "#2563eb" : "#d5dbe6"));
-    // Context switches are exact, where samples only suggest.
-    if (runs.count > 0 && (data.runsLeftOut === 0 || runs.start[0] <= selection.start))
-      drawSpans(pen, runs, () => "#e0700f");
+    if (hasAllRuns()) drawSpans(pen, runs, () => "#e0700f");
     else drawSamples(pen);
+    drawGaps(pen);
     vitals.forEach((sign, i) => drawVital(pen, sign, shown.length + i));
     if (hiddenCount > 0)
       write(pen, `and ${hiddenCount} more`, 0, rowY(rows + 0.5), LEFT, "#5c6473");
@@ -145,7 +159,8 @@ const lanes = (() => {
       return `${clock(time)}\n${sign.label}: ${Math.round(reading * sign.scale)}${sign.unit}`;
     if (!shown[row]) return null;
     const i = waits.thread.findIndex((thread, i) => rowOf(thread) === row && covers(waits, i));
-    const heading = `${clock(time)}\n${shown[row].name}`;
+    const gap = gapAt(time);
+    const heading = `${clock(time)}${gap ? ` (${gapWords(gap.share)})` : ""}\n${shown[row].name}`;
     if (i < 0) return heading;
     return (
       `${heading}\n${STATES[waits.flags[i] & 3]} for ${duration(waits.end[i] - waits.start[i])}` +

@@ -50,6 +50,34 @@ function firstSampleFrom(time) {
 const selectedSamples = () => [firstSampleFrom(selection.start), firstSampleFrom(selection.end)];
 const fromUnix = (ns) => ns / 1000 - data.startUs;
 
+// Time without a record, or with only part of one. It is hatched wherever it is drawn.
+const toGaps = (list) =>
+  list.map((gap) => ({
+    start: fromUnix(gap.start_ns),
+    end: fromUnix(gap.end_ns),
+    share: gap.recorded_share,
+  }));
+const gaps = toGaps(facts.unrecorded);
+const gapsOf = (event) => toGaps(facts.coverage.find((it) => it.event === event)?.unrecorded ?? []);
+const gapAt = (time) => gaps.find((gap) => gap.start <= time && time < gap.end);
+const gapWords = (share) =>
+  share > 0 ? `${clamp(Math.round(100 * share), 1, 99)}% recorded` : "not recorded";
+
+// How much of a span of time the gaps leave, from 0 to 1.
+function recordedShare(list, start, end) {
+  const missing = (gap) =>
+    Math.max(Math.min(gap.end, end) - Math.max(gap.start, start), 0) * (1 - gap.share);
+  return 1 - list.reduce((sum, gap) => sum + missing(gap), 0) / (end - start);
+}
+
+function hatching(pen, gap) {
+  const tile = Object.assign(document.createElement("canvas"), { width: 6, height: 6 });
+  const tilePen = tile.getContext("2d");
+  tilePen.fillStyle = gap.share > 0 ? "#5c647355" : "#5c6473bb";
+  for (let i = 0; i < 6; i++) tilePen.fillRect(i, 5 - i, 1, 1);
+  return pen.createPattern(tile, "repeat");
+}
+
 const zoneAt = (time) =>
   facts.zones.findLast((zone) => fromUnix(zone.start_ns) <= time) ?? facts.zones[0];
 

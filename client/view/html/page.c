@@ -216,7 +216,7 @@ static json_object *zones_json(struct span window) {
 }
 
 static void put_facts(struct page *page, const struct overview *overview) {
-    const struct request *request = page->request;
+    struct request *request = page->request;
     CLEANUP(json_object_putp) json_object *facts = first_screen_json(request, overview);
     json_set(&facts, "zones", zones_json(page->window));
     json_set_text(&facts, "stacks", quality_describe(&overview->quality).text);

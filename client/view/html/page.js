@@ -30,8 +30,10 @@ function select(change, unzoom = false) {
   const when = facts.untimed
     ? "untimed"
     : `${clock(selection.start)}..${clock(selection.end)} (${duration(selection.end - selection.start)})`;
+  const share = facts.untimed ? 1 : recordedShare(gaps, selection.start, selection.end);
+  const missing = share < 0.995 ? `, ${gapWords(share < 0.001 ? 0 : share)}` : "";
   byId("selection").textContent =
-    `${when}, ${selection.who?.label ?? "all threads"}: ${flame.amount()}`;
+    `${when}${missing}, ${selection.who?.label ?? "all threads"}: ${flame.amount()}`;
 }
 
 function addFinding(heading, item, endNs, mode, who) {
@@ -79,6 +81,16 @@ function showFindings() {
     );
 }
 
+function gapLines({ event, unrecorded }) {
+  const line = ({ start, end, share }) =>
+    `${event} ${clock(start)}..${clock(end)} (${duration(end - start)}): ${gapWords(share)}`;
+  const more = unrecorded.length - 3;
+  return [
+    ...toGaps(unrecorded.slice(0, 3)).map(line),
+    more > 0 && `${event} has ${more} more gaps, which profview info lists.`,
+  ];
+}
+
 function showFacts() {
   const reason = visible(facts.reason || "No reason given");
   document.title = `${reason} - ${visible(facts.host)} - profd`;
@@ -91,6 +103,7 @@ function showFacts() {
   );
   const losses = facts.losses.filter((loss) => loss.event !== "waits");
   const problems = [
+    ...facts.coverage.flatMap(gapLines),
     ...losses
       .slice(-3)
       .map(

@@ -127,6 +127,8 @@ static int index_source(struct archive *archive, struct source *source, struct e
             source->header_bytes = (uint32_t)first.size;
         take_header(archive, source, snapshot.header);
         take_chunks(archive, source, &snapshot, data);
+        source->extents = extents_read(&snapshot, data);
+        source->is_incomplete = !snapshot.intact;
         if (!snapshot.intact) {
             snapshot_describe_damage(&snapshot, error);
             source->damage = copy_text(error->text);
@@ -246,6 +248,7 @@ void archive_release(struct archive *archive) {
         free(source->waits_off);
         free(source->cpu_event);
         free(source->damage);
+        extents_release(&source->extents);
     }
     table_release(&archive->sources);
     table_release(&archive->hosts);
@@ -305,23 +308,4 @@ json_object *archive_read_header(const struct source *source) {
     if (r == -ENOMEM || (r == 0 && !header && errno == ENOMEM))
         die_for_memory();
     return header;
-}
-
-static int compare_spans(const void *left, const void *right) {
-    const struct span *a = left, *b = right;
-    return COMPARE(a->start_ns, b->start_ns);
-}
-
-uint64_t archive_covered_ns(const struct archive *archive, uint32_t host, struct span within) {
-    CLEANUP(table_release) struct table spans = TABLE_OF(struct span);
-    EACH_ROW (struct source, source, &archive->sources)
-        if (source->host == host)
-            must(table_append(&spans, &source->span));
-    table_sort(&spans, compare_spans);
-    uint64_t covered_ns = 0;
-    EACH_ROW (struct span, span, &spans) {
-        covered_ns += span_ns(span_intersect(*span, within));
-        within.start_ns = MAX(within.start_ns, span->end_ns);
-    }
-    return covered_ns;
 }

@@ -3,21 +3,22 @@
 // listed once.
 #pragma once
 
-#include "client/view/support.h"
-#include "core/format/snapshot.h"
+#include "client/view/query/extents.h"
 
 struct source {
     const char *path;
     int spool_fd;  // A copy of what came from a pipe, or -1.
     uint32_t host; // A row of archive.hosts.
     uint32_t cpus;
-    struct span span;
+    struct span span; // Of all its events together. None need have been recorded throughout.
+    struct extents extents;
     int64_t trigger_ns;
     int64_t pause_us;
     char *reason;
-    char *waits_off; // Why, or NULL.
-    char *cpu_event; // Where several clocks were sampled, the one that views use. Else NULL.
-    char *damage;    // NULL if it is intact.
+    char *waits_off;    // Why, or NULL.
+    char *cpu_event;    // Where several clocks were sampled, the one that views use. Else NULL.
+    char *damage;       // NULL if it is intact.
+    bool is_incomplete; // Whole blocks may be missing from it.
     uint64_t bytes;
     uint32_t header_bytes;
     uint32_t first_notes; // Its chunks of notes are these rows of archive.notes.
@@ -76,9 +77,6 @@ static inline bool archive_read(struct archive *archive, struct piece *piece, st
 
 // The caller owns the result, which is NULL if the header is damaged.
 json_object *archive_read_header(const struct source *source);
-
-// How much of WITHIN the host's files cover.
-uint64_t archive_covered_ns(const struct archive *archive, uint32_t host, struct span within);
 
 static inline struct source *archive_source(const struct archive *archive, uint32_t source) {
     return table_row(&archive->sources, source);

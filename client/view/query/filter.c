@@ -58,6 +58,20 @@ struct filter filter_for_kind(const struct filter *filter, enum stream_kind kind
     return other;
 }
 
+struct filter filter_for_all_events(const struct filter *filter) {
+    struct filter other = filter_for_kind(filter, STREAM_CPU);
+    other.kinds = KINDS_ALL;
+    other.one_clock = false;
+    return other;
+}
+
+struct filter filter_for_event(const struct filter *filter, const struct chunk_stream *event) {
+    struct filter other = filter_for_kind(filter, event->kind);
+    filter_set_name(&other, FILTER_EVENT, event->name);
+    other.one_clock = false;
+    return other;
+}
+
 // The short forms that people type: "redis" for redis.service, the start of a container id.
 static bool is_short_for(enum filter_name which, const char *word, const char *name) {
     const char *rest = after_prefix(name, word);
@@ -122,6 +136,13 @@ bool filter_has_stream(const struct filter *filter, const struct chunk_stream *s
     const char *kind_name = kind_names[stream->kind];
     return filter_has_name(filter, FILTER_EVENT, stream->name) ||
            (kind_name && filter_has_name(filter, FILTER_EVENT, kind_name));
+}
+
+bool filter_has_stream_of(const struct filter *filter, const struct source *source,
+                          const struct chunk_stream *stream) {
+    bool is_second_clock =
+        stream->kind == STREAM_CPU && source->cpu_event && !streq(source->cpu_event, stream->name);
+    return filter_has_stream(filter, stream) && !(filter->one_clock && is_second_clock);
 }
 
 bool filter_is_narrow(const struct filter *filter) {

@@ -6,6 +6,7 @@
 
 #define KIND(stream_kind) (1U << (stream_kind))
 #define KINDS_SAMPLED (KIND(STREAM_CPU) | KIND(STREAM_EVENT))
+#define KINDS_ALL (KINDS_SAMPLED | KIND(STREAM_WAITS) | KIND(STREAM_SWITCHES))
 #define FILTER_MAX_VALUES 64
 
 enum filter_name {
@@ -57,12 +58,19 @@ int filter_add_numbers(struct filter *filter, enum filter_number which, const ch
 void filter_set_name(struct filter *filter, enum filter_name which, const char *name);
 void filter_set_number(struct filter *filter, enum filter_number which, uint32_t number);
 
+// FILTER with every event of every kind in place of its own.
+struct filter filter_for_all_events(const struct filter *filter);
 // FILTER with every stream of this kind in place of its events.
 struct filter filter_for_kind(const struct filter *filter, enum stream_kind kind);
+// FILTER with this event alone, whose name it borrows.
+struct filter filter_for_event(const struct filter *filter, const struct chunk_stream *event);
 
 bool filter_has_name(const struct filter *filter, enum filter_name which, const char *name);
 bool filter_has_number(const struct filter *filter, enum filter_number which, uint32_t number);
 bool filter_has_stream(const struct filter *filter, const struct chunk_stream *stream);
+// The same, with `one_clock` applied for the file that holds the stream.
+bool filter_has_stream_of(const struct filter *filter, const struct source *source,
+                          const struct chunk_stream *stream);
 // Whether it leaves out anything but whole streams.
 bool filter_is_narrow(const struct filter *filter);
 

@@ -11,7 +11,7 @@ static void add_note(struct note_reader *reader, const struct chunk *chunk,
                      const struct chunk_note *in, uint32_t host) {
     if (in->kind > NOTE_CLOCK || !(reader->kinds & 1U << in->kind))
         return;
-    int64_t start_ns = time_clamp((int64_t)(in->time_ns + (uint64_t)chunk->stream.wall_offset_ns));
+    int64_t start_ns = chunk_unix_time(chunk, in->time_ns);
     int64_t end_ns = time_clamp(start_ns + duration_clamp(in->duration_ns));
     if (!span_touches(reader->filter->span, start_ns, end_ns) ||
         (in->cpu_plus_one && !filter_has_number(reader->filter, FILTER_CPU, in->cpu_plus_one - 1)))

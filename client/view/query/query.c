@@ -7,9 +7,16 @@ struct late_name {
     uint32_t text;
 };
 
+struct known_stream {
+    uint64_t host;
+    uint64_t id;
+    struct chunk_stream stream;
+};
+
 void query_open(struct query *query, char *const *paths, size_t count, struct frame_namer namer) {
     *query = (struct query){.namer = namer,
                             .repeats = TABLE_OF(struct repeat),
+                            .streams = TABLE_KEYED(struct known_stream, stream),
                             .late_names.ids = TABLE_KEYED(struct late_name, text)};
     if (!archive_open(&query->archive, paths, count))
         exit(EXIT_FAILURE);
@@ -18,6 +25,7 @@ void query_open(struct query *query, char *const *paths, size_t count, struct fr
 void query_release(struct query *query) {
     archive_release(&query->archive);
     table_release(&query->repeats);
+    table_release(&query->streams);
     table_release(&query->late_names.ids);
     strings_release(&query->late_names.texts);
 }
@@ -45,14 +53,14 @@ static bool find_stream(struct query *query, const struct filter *filter,
 
 // An event that was being recorded and never fired has no chunk, and is no mistake to ask for.
 static bool find_silent_event(const struct query *query, const struct filter *filter,
-                              struct strings *others) {
+                              struct chunk_stream *found, struct strings *others) {
     EACH_ROW (struct source, source, &query->archive.sources) {
-        CLEANUP(json_object_putp) json_object *header = archive_read_header(source);
-        json_object *events = json_get(header, "events", json_type_array);
-        for (size_t i = 0; i < json_length(events); i++) {
-            const char *name = json_get_text(json_object_array_get_idx(events, i), "name");
-            if (filter_has_name(filter, FILTER_EVENT, name))
+        EACH_ROW (struct header_extent, extent, &source->extents.of_header) {
+            const char *name = strings_get(&source->extents.names, extent->name);
+            if (filter_has_name(filter, FILTER_EVENT, name)) {
+                *found = query_listed_stream(source, extent);
                 return true;
+            }
             must(strings_intern(others, name));
         }
     }
@@ -62,8 +70,9 @@ static bool find_silent_event(const struct query *query, const struct filter *fi
 static void choose_named_events(struct query *query, struct filter *filter,
                                 struct chunk_stream *chosen) {
     CLEANUP(strings_release) struct strings others = {0};
-    filter->kinds = KINDS_SAMPLED | KIND(STREAM_WAITS) | KIND(STREAM_SWITCHES);
-    if (find_stream(query, filter, chosen, &others) || find_silent_event(query, filter, &others))
+    filter->kinds = KINDS_ALL;
+    if (find_stream(query, filter, chosen, &others) ||
+        find_silent_event(query, filter, chosen, &others))
         return;
     CLEANUP(buffer_release) struct buffer list = {0};
     for (uint32_t i = 0; i < others.count; i++)
@@ -97,6 +106,42 @@ void query_choose_events(struct query *query, struct filter *filter, bool one_ev
 struct span query_window(const struct query *query, const struct filter *filter) {
     struct span span = {query->archive.span.start_ns, query->archive.span.end_ns + 1};
     return span_intersect(span, filter->span);
+}
+
+static void remember_stream(struct query *query, uint32_t host, const struct chunk_stream *stream) {
+    struct known_stream known = {.host = host, .id = stream->id, .stream = *stream};
+    must(table_intern(&query->streams, &known));
+}
+
+bool query_stream_of(struct query *query, const struct source *source,
+                     const struct chunk_extent *extent, struct chunk_stream *stream) {
+    struct known_stream key = {.host = source->host, .id = extent->smallest.stream_id};
+    int row = table_find(&query->streams, &key);
+    if (row >= 0) {
+        *stream = ((struct known_stream *)table_row(&query->streams, (uint32_t)row))->stream;
+        return true;
+    }
+    CLEANUP(chunk_freep) struct chunk *chunk = must_have(chunk_new());
+    struct piece piece = {.block = extent->smallest,
+                          .offset = extent->smallest_offset,
+                          .source = (uint32_t)(source - archive_source(&query->archive, 0))};
+    // Damage is for the scan that needs the chunk's samples to report.
+    int r = archive_decode(&query->archive, &piece, chunk);
+    if (r == -ENOMEM)
+        die_for_memory();
+    if (r < 0)
+        return false;
+    remember_stream(query, source->host, &chunk->stream);
+    *stream = chunk->stream;
+    return true;
+}
+
+struct chunk_stream query_listed_stream(const struct source *source,
+                                        const struct header_extent *extent) {
+    struct chunk_stream stream = {.kind = extent->kind, .untimed = extent->untimed};
+    snprintf(stream.name, sizeof stream.name, "%s",
+             strings_get(&source->extents.names, extent->name));
+    return stream;
 }
 
 bool query_wants(const struct query *query, const struct filter *filter,
@@ -155,10 +200,9 @@ static void keep_own_samples(struct query *query, const struct piece *piece, str
     for (uint32_t i = piece->skip; i < chunk_count(chunk, CHUNK_SAMPLES); i++) {
         if (is_waits && repeats_has(query, piece, i))
             continue;
-        uint64_t time_ns = samples[i].time_ns + (uint64_t)chunk->stream.wall_offset_ns;
         if (kept != i)
             samples[kept] = samples[i];
-        samples[kept++].time_ns = (uint64_t)time_clamp((int64_t)time_ns);
+        samples[kept++].time_ns = (uint64_t)chunk_unix_time(chunk, samples[i].time_ns);
     }
     chunk->tables[CHUNK_SAMPLES].count = kept;
 }
@@ -166,11 +210,9 @@ static void keep_own_samples(struct query *query, const struct piece *piece, str
 bool query_prepare(struct query *query, const struct filter *filter, const struct piece *piece,
                    struct slice *slice) {
     struct chunk *chunk = slice->chunk;
-    if (!filter_has_stream(filter, &chunk->stream))
-        return false;
     const struct source *source = archive_source(&query->archive, piece->source);
-    if (filter->one_clock && chunk->stream.kind == STREAM_CPU && source->cpu_event &&
-        !streq(source->cpu_event, chunk->stream.name))
+    remember_stream(query, piece->host, &chunk->stream);
+    if (!filter_has_stream_of(filter, source, &chunk->stream))
         return false;
     slice->source = source;
     slice->host = archive_host_name(&query->archive, piece->host);

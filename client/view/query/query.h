@@ -17,6 +17,7 @@ struct query {
     struct archive archive;
     struct frame_namer namer;
     struct table repeats; // See query/repeats.h.
+    struct table streams; // Those that have been decoded, for query_stream_of.
     struct {
         const struct source *source; // Only one file's are held.
         struct table ids;
@@ -37,6 +38,14 @@ void query_choose_events(struct query *query, struct filter *filter, bool one_ev
 // The part of the files' span that the filter asks for.
 struct span query_window(const struct query *query, const struct filter *filter);
 
+// The stream that an extent of SOURCE is part of. This decodes a chunk, unless one of that stream
+// has been. False if it can't be read.
+bool query_stream_of(struct query *query, const struct source *source,
+                     const struct chunk_extent *extent, struct chunk_stream *stream);
+// An event that a header lists, in the form of a stream.
+struct chunk_stream query_listed_stream(const struct source *source,
+                                        const struct header_extent *extent);
+
 // Whether the piece can hold a wanted sample, as far as its envelope tells.
 bool query_wants(const struct query *query, const struct filter *filter, const struct piece *piece);
 // Makes a slice of one whose chunk has just been decoded from PIECE. False if it has no wanted
@@ -49,6 +58,7 @@ struct scan {
     const struct filter *filter;
     struct slice slice;
     uint32_t next_piece;
+    uint32_t end_piece;
     // If set, it may spare the scan a piece that the filter would take.
     bool (*needs)(void *context, const struct piece *piece);
     void *context;
@@ -63,6 +73,7 @@ struct scan {
 };
 
 struct scan scan_start(struct query *query, const struct filter *filter);
+struct scan scan_start_host(struct query *query, const struct filter *filter, uint32_t host);
 // Host by host, and each stream from old to new. NULL at the end. The scan must not move.
 struct slice *scan_next(struct scan *scan);
 void scan_release(struct scan *scan);

@@ -23,8 +23,7 @@ static void collect(struct archive *archive, const struct host *host, struct tab
             continue;
         for (uint32_t i = piece->skip; i < chunk_count(chunk, CHUNK_SAMPLES); i++) {
             struct chunk_sample wait = chunk_samples(chunk)[i];
-            wait.time_ns = (uint64_t)time_clamp(
-                (int64_t)(wait.time_ns + (uint64_t)chunk->stream.wall_offset_ns));
+            wait.time_ns = (uint64_t)chunk_unix_time(chunk, wait.time_ns);
             struct record record = {.span = wait_span(&wait),
                                     .place = {row, i},
                                     .tid = chunk_threads(chunk)[wait.thread].tid,

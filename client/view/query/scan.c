@@ -1,3 +1,4 @@
+// Hands out the slices of a query, while a second thread decodes the next chunk.
 #include "client/view/progress.h"
 #include "client/view/query/query.h"
 
@@ -5,7 +6,19 @@
 #define LEAST_BYTES_FOR_THREAD (16 * KIB)
 
 struct scan scan_start(struct query *query, const struct filter *filter) {
-    return (struct scan){query, filter, slice_make(), .ahead.chunk = must_have(chunk_new())};
+    return (struct scan){.query = query,
+                         .filter = filter,
+                         .slice = slice_make(),
+                         .end_piece = query->archive.pieces.count,
+                         .ahead.chunk = must_have(chunk_new())};
+}
+
+struct scan scan_start_host(struct query *query, const struct filter *filter, uint32_t host) {
+    const struct host *row = archive_host(&query->archive, host);
+    struct scan scan = scan_start(query, filter);
+    scan.next_piece = row->first_piece;
+    scan.end_piece = row->first_piece + row->piece_count;
+    return scan;
 }
 
 static void *decode_ahead(void *context) {
@@ -17,7 +30,7 @@ static void *decode_ahead(void *context) {
 
 static void look_ahead(struct scan *scan, bool in_thread) {
     const struct archive *archive = &scan->query->archive;
-    while (!scan->ahead.piece && scan->next_piece < archive->pieces.count) {
+    while (!scan->ahead.piece && scan->next_piece < scan->end_piece) {
         struct piece *piece = archive_piece(archive, scan->next_piece++);
         if (!query_wants(scan->query, scan->filter, piece) ||
             (scan->needs && !scan->needs(scan->context, piece)))

@@ -57,6 +57,11 @@ static inline struct location slice_location(const struct slice *slice, uint32_t
                                           : (struct location){0};
 }
 
+// For a time of a chunk that is not yet a slice.
+static inline int64_t chunk_unix_time(const struct chunk *chunk, uint64_t monotonic_ns) {
+    return time_clamp((int64_t)(monotonic_ns + (uint64_t)chunk->stream.wall_offset_ns));
+}
+
 static inline struct span wait_span(const struct chunk_sample *wait) {
     int64_t end_ns = (int64_t)wait->time_ns;
     return (struct span){MAX(end_ns - duration_clamp(wait->value), 0), end_ns};

@@ -5,7 +5,8 @@ import shlex
 import pytest
 
 from harness import PROFVIEW, run, wait_until
-from view_files import MS, UTC, WAITS, sample, steady, stream, thread, write, write_hostile
+from view_files import (MS, UTC, WAITS, listed, sample, steady, stream, thread, write,
+                        write_hostile)
 
 
 class Terminal:
@@ -74,3 +75,10 @@ def test_hostile_names_and_a_tiny_window_do_no_harm(terminal, tmp_path):
     terminal.press("BSpace Enter", "Samples")
     terminal.press("Enter End + t", "Context")
     terminal.press("q", "status 0")
+
+
+def test_unrecorded_time_is_shown_as_such(terminal, tmp_path):
+    terminal.start(write(tmp_path / "f", stream(steady(thread("web"), "main", 6000, 10_000)),
+                         events=[listed("cpu-clock", (6000, 10_000))]))
+    terminal.expect("?" * 50, "no interval stands out", "40% recorded")
+    terminal.press("Down", "08:00:00.000..08:00:06.000 (6.0 s, not recorded)")

@@ -12,9 +12,9 @@ from selenium.webdriver.chrome.service import Service
 from selenium.webdriver.common.action_chains import ActionChains
 from selenium.webdriver.support.select import Select
 
-from harness import BUILD, run, wait_until
-from view_files import (EVENT, HOSTILE, MS, SWITCHES, VITAL, WAITS, generate, note, notes, sample,
-                        steady, stream, thread, view, write, write_hostile)
+from harness import BUILD, profview, run, wait_until
+from view_files import (EVENT, HOSTILE, MS, SWITCHES, UTC, VITAL, WAITS, generate, listed, note,
+                        notes, sample, steady, stream, thread, view, write, write_hostile)
 
 pytestmark = pytest.mark.plain_only
 
@@ -35,10 +35,10 @@ def browser():
 
 
 class Page:
-    def __init__(self, browser, file):
+    def __init__(self, browser, file, zone="UTC"):
         self.browser = browser
         path = file.path.with_suffix(".html")
-        view("html", "-o", path, file)
+        profview("html", "-o", path, file, env={**UTC, "TZ": zone})
         browser.get_log("browser")
         browser.get(path.as_uri())
         self.assert_no_errors()
@@ -198,3 +198,23 @@ def test_speedscope_reads_folded_stacks_and_script(browser, speedscope, tmp_path
 
     assert leaves("export", lambda weight: weight, 1) == expected
     assert leaves("script", lambda weight: 1, 0) == expected
+
+
+def test_unrecorded_time_is_shown_as_such(browser, tmp_path):
+    file = write(tmp_path / "f", stream(steady(thread("web"), "main", 6000, 10_000)),
+                 events=[listed("cpu-clock", (6000, 10_000))])
+    page = Page(browser, file)
+    assert "cpu-clock 08:00:00.000..08:00:06.000 (6.0 s): not recorded" in page.text("#problems")
+    assert "Nothing stands out" in page.text("#findings")
+    assert "40% recorded" in page.text("#selection")
+    ActionChains(browser).move_to_element(page.element("#heat")).perform()
+    assert page.text("#tip").endswith(": not recorded")
+    page.value("select({start: 1e6, end: 2e6})")
+    assert "not recorded" in page.text("#selection")
+    page.assert_no_errors()
+
+
+def test_times_follow_a_change_of_the_clocks(browser, tmp_path):
+    file = write(tmp_path / "f", stream(steady(thread("web"), "main", 0, 10_000)))
+    page = Page(browser, file, zone="WINTER0SUMMER,J1,J15/9:00:05")
+    assert "09:00:00.000+01:00..08:00:10.000+00:00" in page.text("#selection")
