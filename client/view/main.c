@@ -14,7 +14,8 @@ static void refuse_to_replace_snapshot(const char *path) {
     CLEANUP(archive_release) struct archive archive = archive_make();
     struct error error;
     archive.quiet = true;
-    if (ends_with(path, SNAPSHOT_SUFFIX) || archive_add(&archive, path, &error) == 0)
+    if (ends_with(path, SNAPSHOT_SUFFIX) ||
+        archive_add(&archive, (struct listed_file){.path = path}, &error) == 0)
         die(EXIT_USAGE, "%s is a snapshot, and -o would replace it. Name another file", path);
 }
 

@@ -51,6 +51,7 @@ view_sources = files(
   'query/context.c',
   'query/coverage.c',
   'query/extents.c',
+  'query/file_list.c',
   'query/filter.c',
   'query/merge.c',
   'query/notes.c',

@@ -1,3 +1,4 @@
+// `profview verify`: decodes every chunk of each file, one file at a time.
 #include "client/view/cli/output.h"
 #include "client/view/commands/commands.h"
 #include "client/view/progress.h"
@@ -15,13 +16,14 @@ static uint64_t decode_all(struct archive *archive, const struct table *pieces) 
     return samples;
 }
 
-static bool verify_file(const struct options *options, const char *path) {
+static bool verify_file(const struct options *options, struct listed_file file) {
+    const char *path = file.path;
     CLEANUP(archive_release) struct archive archive = archive_make();
     struct error error;
     uint64_t samples = 0;
     const char *problem = error.text;
     archive.quiet = true;
-    if (archive_add(&archive, path, &error) == 0) {
+    if (archive_add(&archive, file, &error) == 0) {
         samples = decode_all(&archive, &archive.notes) + decode_all(&archive, &archive.pieces);
         problem = archive_source(&archive, 0)->damage;
     }
@@ -46,10 +48,10 @@ static bool verify_file(const struct options *options, const char *path) {
 }
 
 int command_verify(const struct options *options) {
-    CLEANUP(strings_release) struct strings files = {0};
-    archive_list_files(options->files, options->file_count, &files);
+    CLEANUP(file_list_release)
+    struct table files = file_list_make(options->files, options->file_count);
     bool intact = true;
-    for (uint32_t i = 0; i < files.count; i++)
-        intact &= verify_file(options, strings_get(&files, i));
+    EACH_ROW (struct listed_file, file, &files)
+        intact &= verify_file(options, *file);
     return intact ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -2,8 +2,8 @@
 
 #include "client/view/progress.h"
 #include "core/base/io.h"
+#include "core/files/regular.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -36,12 +36,22 @@ static int spool(int from_fd) {
     return -EFBIG;
 }
 
-static int open_source(struct source *source) {
-    bool is_stdin = streq(source->path, "-");
-    CLEANUP(closep)
-    int fd = is_stdin ? dup(STDIN_FILENO) : open(source->path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+// Only a pipe that the user named is waited for.
+static int open_path(struct listed_file file) {
+    if (file.is_from_folder)
+        return regular_open(file.path);
+    int fd = streq(file.path, "-") ? dup(STDIN_FILENO)
+                                   : open(file.path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+    return fd < 0 ? last_error() : fd;
+}
+
+static int open_source(struct source *source, struct listed_file file) {
+    bool is_stdin = streq(file.path, "-");
+    CLEANUP(closep) int fd = open_path(file);
+    if (fd < 0)
+        return fd;
     struct stat status;
-    if (fd < 0 || fstat(fd, &status) < 0)
+    if (fstat(fd, &status) < 0)
         return last_error();
     if (is_stdin || !S_ISREG(status.st_mode)) {
         source->spool_fd = spool(fd);
@@ -112,8 +122,9 @@ static void take_chunks(struct archive *archive, struct source *source,
     source->trigger_ns = source->trigger_ns ?: source->span.end_ns;
 }
 
-static int index_source(struct archive *archive, struct source *source, struct error *error) {
-    CLEANUP(closep) int fd = open_source(source);
+static int index_source(struct archive *archive, struct source *source, struct listed_file file,
+                        struct error *error) {
+    CLEANUP(closep) int fd = open_source(source, file);
     if (fd < 0)
         return error_set(error, fd, "%s", strerror(-fd));
     void *data = source->bytes ? mmap(NULL, source->bytes, PROT_READ, MAP_PRIVATE, fd, 0) : NULL;
@@ -139,41 +150,20 @@ static int index_source(struct archive *archive, struct source *source, struct e
     return r;
 }
 
-int archive_add(struct archive *archive, const char *path, struct error *error) {
-    struct source source = {.path = path, .spool_fd = -1};
-    int r = index_source(archive, &source, error);
+int archive_add(struct archive *archive, struct listed_file file, struct error *error) {
+    struct source source = {.spool_fd = -1};
+    int r = index_source(archive, &source, file, error);
     if (r < 0) {
         closep(&source.spool_fd);
         return r;
     }
     if (source.damage && !archive->quiet)
-        complain("%s: %s. Reading the rest", path, source.damage);
-    source.path = copy_text(path);
+        complain("%s: %s. Reading the rest", file.path, source.damage);
+    source.path = copy_text(file.path);
     archive->span = archive->sources.count ? span_join(archive->span, source.span) : source.span;
     archive->trigger_ns = MAX(archive->trigger_ns, source.trigger_ns);
     must(table_append(&archive->sources, &source));
     return 0;
-}
-
-static int is_snapshot_name(const struct dirent *entry) {
-    return entry->d_name[0] != '.' && ends_with(entry->d_name, SNAPSHOT_SUFFIX);
-}
-
-void archive_list_files(char *const *paths, size_t count, struct strings *files) {
-    for (size_t i = 0; i < count; i++) {
-        CLEANUP(freep) struct dirent **entries = NULL;
-        int found = scandir(paths[i], &entries, is_snapshot_name, alphasort);
-        if (found < 0)
-            must(strings_append(files, paths[i], strlen(paths[i])));
-        if (found == 0)
-            die(EXIT_FAILURE, "%s: this folder holds no *%s file", paths[i], SNAPSHOT_SUFFIX);
-        for (int j = 0; j < found; j++) {
-            CLEANUP(buffer_release) struct buffer child = {0};
-            buffer_printf(&child, "%s/%s", paths[i], entries[j]->d_name);
-            must(strings_append(files, buffer_text(&child), child.size));
-            free(entries[j]);
-        }
-    }
 }
 
 // Of equal chunks the newest file's comes first, since that file knows the most late names.
@@ -223,15 +213,15 @@ struct archive archive_make(void) {
 }
 
 bool archive_open(struct archive *archive, char *const *paths, size_t count) {
-    CLEANUP(strings_release) struct strings files = {0};
-    archive_list_files(paths, count, &files);
+    CLEANUP(file_list_release) struct table files = file_list_make(paths, count);
     *archive = archive_make();
     for (uint32_t i = 0; i < files.count; i++) {
         struct error error;
         progress_show("Opening", i, files.count);
-        if (archive_add(archive, strings_get(&files, i), &error) < 0) {
+        const struct listed_file *file = table_row(&files, i);
+        if (archive_add(archive, *file, &error) < 0) {
             progress_clear();
-            complain("%s: %s", strings_get(&files, i), error.text);
+            complain("%s: %s", file->path, error.text);
             archive->refused++;
         }
     }
@@ -261,10 +251,9 @@ void archive_release(struct archive *archive) {
 static int read_block(const struct source *source, uint64_t offset, size_t size,
                       struct buffer *bytes, struct block *block) {
     CLEANUP(closep)
-    int fd = source->spool_fd >= 0 ? dup(source->spool_fd)
-                                   : open(source->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    int fd = source->spool_fd >= 0 ? dup(source->spool_fd) : regular_open(source->path);
     if (fd < 0)
-        return last_error();
+        return source->spool_fd >= 0 ? last_error() : fd;
     uint8_t *data = buffer_reserve(bytes, size);
     int r = data ? io_pread_all(fd, data, size, offset) : -ENOMEM;
     return r < 0 ? r : block_parse(data, size, block);

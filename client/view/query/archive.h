@@ -4,6 +4,7 @@
 #pragma once
 
 #include "client/view/query/extents.h"
+#include "client/view/query/file_list.h"
 
 struct source {
     const char *path;
@@ -60,11 +61,9 @@ struct archive {
 bool archive_open(struct archive *archive, char *const *paths, size_t count);
 void archive_release(struct archive *archive);
 
-// The steps of archive_open, for a caller that takes each file alone. A folder among PATHS stands
-// for the snapshots in it.
-void archive_list_files(char *const *paths, size_t count, struct strings *files);
+// The steps of archive_open, for a caller that takes each file alone.
 struct archive archive_make(void);
-int archive_add(struct archive *archive, const char *path, struct error *error);
+int archive_add(struct archive *archive, struct listed_file file, struct error *error);
 
 // Changes nothing but CHUNK, so another thread may do it.
 int archive_decode(const struct archive *archive, const struct piece *piece, struct chunk *chunk);

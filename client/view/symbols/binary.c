@@ -35,7 +35,8 @@ struct binary *binary_new(struct locator *locator, const char *build_id, const c
     binary->debug =
         locator_find(locator, build_id, path, wants_dwarf ? USE_DWARF : USE_SYMBOLS, true);
     if (wants_dwarf && binary->debug.fd >= 0)
-        binary->has_dwarf = dwarf_index_open(&binary->dwarf, binary->debug.elf.elf);
+        binary->has_dwarf =
+            dwarf_index_open(&binary->dwarf, binary->debug.elf.elf, binary->debug.fd);
     else if (wants_dwarf)
         binary->debug = locator_find(locator, build_id, path, USE_SYMBOLS, false);
     if (binary->debug.fd >= 0 || locator->folders->count > 0)

@@ -3,6 +3,9 @@
 #include "client/view/symbols/dwarf.h"
 
 #include <dwarf.h>
+#include <elfutils/libdwelf.h>
+#include <libgen.h>
+#include <sys/stat.h>
 
 #define MAX_NESTING 256
 
@@ -38,9 +41,28 @@ static struct die_range *find_range(const struct table *ranges, uint64_t address
                : NULL;
 }
 
-bool dwarf_index_open(struct dwarf_index *index, Elf *elf) {
-    *index =
-        (struct dwarf_index){dwarf_begin_elf(elf, DWARF_C_READ, NULL), TABLE_OF(struct die_range)};
+// Debug files that share parts name a further file, which libdw opens whatever it is, and so would
+// wait for a FIFO. A relative name is from the folder of the file that FD has open.
+static bool links_to_special_file(Dwarf *dwarf, int fd) {
+    const char *name;
+    const void *build_id;
+    if (dwelf_dwarf_gnu_debugaltlink(dwarf, &name, &build_id) <= 0)
+        return false;
+    CLEANUP(buffer_release) struct buffer link = {0}, path = {0};
+    buffer_printf(&link, "/proc/self/fd/%d", fd);
+    CLEANUP(freep) char *own_path = realpath(buffer_text(&link), NULL);
+    if (*name != '/' && own_path)
+        buffer_printf(&path, "%s/", dirname(own_path));
+    buffer_put_text(&path, name);
+    struct stat status;
+    return stat(buffer_text(&path), &status) == 0 && !S_ISREG(status.st_mode);
+}
+
+bool dwarf_index_open(struct dwarf_index *index, Elf *elf, int fd) {
+    *index = (struct dwarf_index){.dwarf = dwarf_begin_elf(elf, DWARF_C_READ, NULL),
+                                  .units = TABLE_OF(struct die_range)};
+    if (index->dwarf && links_to_special_file(index->dwarf, fd))
+        dwarf_end(TAKE(index->dwarf));
     Dwarf_Die die;
     uint32_t count = 0;
     for (Dwarf_CU *unit = NULL;

@@ -20,8 +20,8 @@ struct dwarf_index {
     struct table *functions; // For each unit, once it has been needed.
 };
 
-// False if the file has no usable DWARF.
-bool dwarf_index_open(struct dwarf_index *index, Elf *elf);
+// FD is the descriptor behind ELF. False if the file has no usable DWARF.
+bool dwarf_index_open(struct dwarf_index *index, Elf *elf, int fd);
 void dwarf_index_release(struct dwarf_index *index);
 
 // The function that holds the address, then each call inlined into it, with the line that each is

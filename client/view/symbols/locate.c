@@ -1,10 +1,10 @@
 #include "client/view/symbols/locate.h"
 
 #include "client/view/progress.h"
+#include "core/files/regular.h"
 
 #include <dlfcn.h>
 #include <elfutils/debuginfod.h>
-#include <fcntl.h>
 #include <fts.h>
 #include <sys/stat.h>
 
@@ -32,12 +32,11 @@ void found_file_release(struct found_file *file) {
     closep(&file->fd);
 }
 
-// The path may be a stranger's, and merely opening a device can have effects.
 static struct found_file open_elf(const char *path) {
-    struct found_file file = {.fd = -1};
+    // A file of size 0 may be one of the kernel's, which reading can change.
     struct stat status;
-    if (stat(path, &status) == 0 && S_ISREG(status.st_mode) && status.st_size > 0)
-        file.fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    bool has_contents = stat(path, &status) == 0 && status.st_size > 0;
+    struct found_file file = {.fd = has_contents ? regular_open(path) : -1};
     if (file.fd >= 0 && elf_file_open(&file.elf, file.fd) < 0)
         closep(&file.fd);
     return file;
