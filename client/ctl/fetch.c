@@ -2,6 +2,7 @@
 
 #include "core/base/io.h"
 #include "core/files/naming.h"
+#include "core/files/regular.h"
 #include "core/format/snapshot.h"
 
 #include <fcntl.h>
@@ -32,14 +33,35 @@ static int refuse(int code, const char *path, struct error *error) {
                      streq(path, "-") ? "standard output" : path, strerror(-code));
 }
 
-int fetch_prepare(const char *path, bool must_be_folder, struct error *error) {
+// By its signature, so that a damaged one counts. A file that can't be read is judged by its name.
+static bool is_snapshot(const char *path) {
+    static const char signature[] = "PROFSNAP";
+    CLEANUP(closep) int fd = streq(path, "-") ? -ENOENT : regular_open(path);
+    if (fd == -EACCES)
+        return ends_with(path, SNAPSHOT_SUFFIX) && access(path, F_OK) == 0;
+    char start[BLOCK_ENVELOPE_BYTES];
+    return fd >= 0 && io_pread_all(fd, start, sizeof start, 0) == 0 &&
+           memmem(start, sizeof start, signature, strlen(signature));
+}
+
+static int check_replacing(struct fetch_target target, struct error *error) {
+    if (target.force || !is_snapshot(target.path))
+        return 0;
+    return error_set(
+        error, -EEXIST,
+        "%s is a snapshot already. Give -o another path or a folder, or add --force to replace it",
+        target.path);
+}
+
+int fetch_prepare(struct fetch_target target, bool must_be_folder, struct error *error) {
+    const char *path = target.path;
     char space[PATH_MAX];
     if ((must_be_folder || ends_with(path, "/")) && !is_folder(path) && mkdir(path, 0750) < 0)
         return refuse(errno == EEXIST ? -ENOTDIR : last_error(), path, error);
     if (!is_special(path) &&
         faccessat(AT_FDCWD, folder_of(path, space), W_OK | X_OK, AT_EACCESS) < 0)
         return refuse(last_error(), path, error);
-    return 0;
+    return check_replacing(target, error);
 }
 
 static int write_through(const char *path, const struct buffer *file) {
@@ -51,11 +73,23 @@ static int write_through(const char *path, const struct buffer *file) {
     return r == 0 && fsync(fd) < 0 && errno != EINVAL && errno != EROFS ? last_error() : r;
 }
 
-// With NAMING, PATH is a folder, and NAME gets the new file's name.
-static int write_whole(const char *path, const struct naming *naming, const struct buffer *file,
-                       char name[NAME_MAX + 1]) {
+// Of two profctl that write to one new path, the second must see the first one's file.
+static int publish_as(struct fetch_target target, struct draft *draft) {
+    const char *slash = strrchr(target.path, '/');
+    const char *name = slash ? slash + 1 : target.path;
+    int r = draft_publish(draft, name, target.force);
+    // Some file systems can only rename by replacing.
+    bool needs_replacing = r == -EEXIST || r == -EPERM || r == -EOPNOTSUPP || r == -ENOSYS;
+    if (!needs_replacing || target.force)
+        return r;
+    return is_snapshot(target.path) ? -EEXIST : draft_publish(draft, name, true);
+}
+
+// With NAMING, the target is a folder, and NAME gets the new file's name.
+static int write_whole(struct fetch_target target, const struct naming *naming,
+                       const struct buffer *file, char name[NAME_MAX + 1]) {
     char space[PATH_MAX];
-    const char *folder = folder_of(path, space);
+    const char *folder = folder_of(target.path, space);
     CLEANUP(closep) int folder_fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     CLEANUP(draft_release) struct draft draft = DRAFT_NONE;
     if (folder_fd < 0)
@@ -64,11 +98,12 @@ static int write_whole(const char *path, const struct naming *naming, const stru
     r = r ?: io_write_all(draft.fd, file->data, file->size);
     if (r < 0)
         return r;
-    return naming ? naming_publish(naming, &draft, name)
-                  : draft_publish(&draft, strrchr(path, '/') ? strrchr(path, '/') + 1 : path, true);
+    return naming ? naming_publish(naming, &draft, name) : publish_as(target, &draft);
 }
 
-int fetch_save(const char *path, const char *host, struct reply *reply, struct error *error) {
+int fetch_save(struct fetch_target target, const char *host, struct reply *reply,
+               struct error *error) {
+    const char *path = target.path;
     CLEANUP(snapshot_release) struct snapshot snapshot = {0};
     char name[NAME_MAX + 1] = "", whole[PATH_MAX + sizeof name];
     if (snapshot_open(reply->file.data, reply->file.size, &snapshot, error) == -EBADMSG ||
@@ -76,9 +111,14 @@ int fetch_save(const char *path, const char *host, struct reply *reply, struct e
         return error_set(error, -EBADMSG, "the snapshot did not arrive whole. Try again");
     struct naming naming = naming_make(host && strrchr(host, '@') ? strrchr(host, '@') + 1 : host,
                                        (uint64_t)json_get_int(reply->parameters, "time_ns"), false);
-    int r = is_special(path)
-                ? write_through(path, &reply->file)
-                : write_whole(path, is_folder(path) ? &naming : NULL, &reply->file, name);
+    // The path was free before the snapshot, but --after can be an hour.
+    int r = check_replacing(target, error);
+    if (r < 0)
+        return r;
+    if (is_special(path))
+        r = write_through(path, &reply->file);
+    else
+        r = write_whole(target, is_folder(path) ? &naming : NULL, &reply->file, name);
     if (r < 0)
         return refuse(r, path, error);
     snprintf(whole, sizeof whole, "%s%s%s", path, *name && !ends_with(path, "/") ? "/" : "", name);

@@ -64,7 +64,7 @@ static int perform(const struct options *options, struct outcome *outcome,
                                          &outcome->reply, &outcome->error)
                        : error_set(&outcome->error, -ENOMEM, "out of memory");
     }
-    if (r == 0 && options->output)
+    if (r == 0 && options->output.path)
         r = fetch_save(options->output, outcome->host, &outcome->reply, &outcome->error);
     buffer_release(&outcome->reply.file);
     // A rule that holds back is doing its job.

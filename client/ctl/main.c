@@ -67,7 +67,7 @@ static void show_text(const struct options *options, const struct outcome *outco
 static bool report(const struct options *options, const struct outcome *outcome) {
     if (options->json)
         show_json(options, outcome);
-    else if (outcome->status == 0 && !goes_to_stdout(options->output))
+    else if (outcome->status == 0 && !goes_to_stdout(options->output.path))
         show_text(options, outcome);
     // An old file of metrics would go on saying that all is well.
     else if (options->prometheus)
@@ -86,7 +86,7 @@ static int run(const struct options *options, struct error *error) {
     CLEANUP(freep) struct outcome *outcomes = calloc(count, sizeof *outcomes);
     if (!outcomes)
         return error_set(error, -ENOMEM, "out of memory");
-    int r = options->output ? fetch_prepare(options->output, count > 1, error) : 0;
+    int r = options->output.path ? fetch_prepare(options->output, count > 1, error) : 0;
     if (r < 0)
         return r;
     fleet_run(options, outcomes);

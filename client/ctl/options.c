@@ -20,6 +20,7 @@ static const char help[] =
     "    --last TIME          Only the last TIME, such as 30s\n"
     "    --after TIME         Record on for TIME first\n"
     "    -o, --output PATH    To this file or folder instead, or - for standard output\n"
+    "    --force              Let -o replace a snapshot\n"
     "  status               Show the recorder at a glance. Exits 0 only while recording.\n"
     "    --prometheus         For node_exporter's textfile collector\n"
     "  list                 List the saved snapshots\n"
@@ -79,15 +80,17 @@ static int choose_command(char **words, size_t count, struct options *options,
 }
 
 static int check_combination(const struct options *options, struct error *error) {
-    bool to_stdout = options->output && streq(options->output, "-");
+    bool to_stdout = options->output.path && streq(options->output.path, "-");
     const char *fault = NULL;
-    if ((options->reason || options->last_ns || options->after_ns || options->output) &&
+    if ((options->reason || options->last_ns || options->after_ns || options->output.path) &&
         options->command != COMMAND_SNAPSHOT)
         fault = "--reason, --last, --after and -o go with 'snapshot'";
+    else if (options->output.force && !options->output.path)
+        fault = "--force goes with 'snapshot -o'";
     else if (options->prometheus &&
              (options->command != COMMAND_STATUS || options->json || options->host_count > 1))
         fault = "--prometheus goes with 'status' of one host, and without --json";
-    else if (options->output && !*options->output)
+    else if (options->output.path && !*options->output.path)
         fault = "-o needs a file, a folder or -";
     else if (to_stdout && (options->json || options->host_count > 1))
         fault = "-o - goes with one host, and without --json";
@@ -133,7 +136,10 @@ static int take_option(int option, const char *word, struct options *options, st
         options->reason = optarg;
         return 0;
     case 'o':
-        options->output = optarg;
+        options->output.path = optarg;
+        return 0;
+    case 'f':
+        options->output.force = true;
         return 0;
     case 'j':
         options->json = true;
@@ -172,12 +178,19 @@ static uint64_t default_timeout_ns(const struct options *options) {
 
 int options_parse(int argc, char **argv, struct options *options, struct error *error) {
     static const struct option known[] = {
-        {"socket", required_argument, NULL, 's'},  {"host", required_argument, NULL, 'H'},
-        {"reason", required_argument, NULL, 'r'},  {"last", required_argument, NULL, 'l'},
-        {"after", required_argument, NULL, 'a'},   {"output", required_argument, NULL, 'o'},
-        {"timeout", required_argument, NULL, 't'}, {"prometheus", no_argument, NULL, 'p'},
-        {"json", no_argument, NULL, 'j'},          {"help", no_argument, NULL, 'h'},
-        {"version", no_argument, NULL, 'v'},       {0},
+        {"socket", required_argument, NULL, 's'},
+        {"host", required_argument, NULL, 'H'},
+        {"reason", required_argument, NULL, 'r'},
+        {"last", required_argument, NULL, 'l'},
+        {"after", required_argument, NULL, 'a'},
+        {"output", required_argument, NULL, 'o'},
+        {"timeout", required_argument, NULL, 't'},
+        {"prometheus", no_argument, NULL, 'p'},
+        {"json", no_argument, NULL, 'j'},
+        {"help", no_argument, NULL, 'h'},
+        {"version", no_argument, NULL, 'v'},
+        {"force", no_argument, NULL, 'f'},
+        {0},
     };
     int r = 0;
     for (int option; r == 0 && (option = getopt_long(argc, argv, ":hH:o:", known, NULL)) != -1;)
@@ -207,7 +220,7 @@ json_object *options_parameters(const struct options *options, size_t word) {
         json_set_int(&parameters, "last_ns", (int64_t)options->last_ns);
     if (options->after_ns)
         json_set_int(&parameters, "after_ns", (int64_t)options->after_ns);
-    if (options->output)
+    if (options->output.path)
         json_set_bool(&parameters, "stream", true);
     if (options->command == COMMAND_TRIGGER)
         json_set_text(&parameters, "rule", options->words[0]);

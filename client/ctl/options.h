@@ -1,5 +1,7 @@
+// The command line, and the request to the daemon that it stands for.
 #pragma once
 
+#include "client/ctl/fetch.h"
 #include "core/base/error.h"
 #include "core/base/json.h"
 
@@ -27,7 +29,7 @@ struct options {
     const char *hosts[MAX_HOSTS];
     size_t host_count;
     const char *reason;
-    const char *output;
+    struct fetch_target output;
     uint64_t last_ns;
     uint64_t after_ns;
     uint64_t timeout_ns;

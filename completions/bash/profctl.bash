@@ -21,7 +21,7 @@ _profctl() {
         ;;
     esac
     case $command,$cur in
-    snapshot,*) choices+=' --reason --last --after --output' ;;
+    snapshot,*) choices+=' --reason --last --after --output --force' ;;
     status,*) choices+=' --prometheus' ;;
     *,-*) ;;
     ,*) choices='snapshot status list mark keep unkeep trigger reload' ;;

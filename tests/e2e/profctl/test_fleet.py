@@ -76,6 +76,8 @@ def test_one_host_behaves_like_the_local_one(fleet, profd, tmp_path):
     assert os.path.dirname(remote) == str(daemon.snapshot_dir)
     (daemon.socket.parent / "o'dd name").symlink_to("control")
     fleet.ctl("-H", "web", "--socket", "/run/profd/o'dd name", "snapshot", "-o", tmp_path / "here")
+    again = fleet.ctl("-H", "web", "snapshot", "-o", tmp_path / "here", status=1)
+    assert "is a snapshot already" in again.stderr
     assert Snapshot(remote).info()["reason"] == text
     assert marks(Snapshot(tmp_path / "here")) == [text]
 

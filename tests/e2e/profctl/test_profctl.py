@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import PROFCTL, PROFD, run
+from harness import PROFCTL, PROFD, run, wait_until
 from service_helpers import debian_program, stopped
 
 
@@ -22,6 +22,7 @@ from service_helpers import debian_program, stopped
     ("snapshot --last 0", "such as 30s"),
     ("snapshot --after 2h", "at most 1h"),
     ("snapshot -o - --json", "without --json"),
+    ("snapshot --force", "goes with 'snapshot -o'"),
     ("status --reason x", "go with 'snapshot'"),
     ("list --prometheus", "goes with 'status'"),
     ("mark", "needs a text"),
@@ -53,6 +54,33 @@ def test_a_stopped_daemon_is_given_up_on(profd):
         for command in "status", "snapshot":
             assert "stopped or stuck" in daemon.ctl(command, "--timeout", "200ms", status=1).stderr
     assert daemon.status()["recording"]
+
+
+def test_a_snapshot_is_replaced_only_by_force(profd, tmp_path):
+    daemon = profd()
+    (target := tmp_path / "out").touch()
+    first = daemon.snapshot("-o", target, "--reason", "first")
+    (link := tmp_path / "link").symlink_to(target)
+    for path in target, link:
+        assert "--force" in daemon.ctl("snapshot", "-o", path, status=1).stderr
+    assert first.info()["reason"] == "first" and daemon.status()["snapshots_streamed"] == 1
+    assert daemon.snapshot("-o", target, "--force", "--reason", "new").info()["reason"] == "new"
+
+
+def test_a_snapshot_that_appears_meanwhile_is_not_replaced(profd, tmp_path):
+    daemon = profd()
+    target = tmp_path / "out"
+    command = [PROFCTL, "--socket", daemon.socket, "snapshot", "--after", "1h", "-o", target]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as slow:
+        try:
+            # It waits for the reply once it has checked the path and sent its request.
+            wait_until(lambda: "poll" in Path(f"/proc/{slow.pid}/wchan").read_text())
+            first = daemon.snapshot("-o", target, "--reason", "first")
+            daemon.stop()
+            assert "is a snapshot already" in slow.communicate(timeout=60)[1]
+        finally:
+            slow.kill()
+    assert first.info()["reason"] == "first"
 
 
 def test_the_status_shows_the_true_costs(profd):
