@@ -1,5 +1,7 @@
 // The status in Prometheus's text format.
 #include "client/ctl/show.h"
+#include "core/base/table.h"
+#include "core/base/text.h"
 
 struct metric {
     const char *name;   // A counter's ends in _total.
@@ -32,6 +34,29 @@ static const struct metric metrics[] = {
     {"rule_last_fired_timestamp_seconds", "rules", "last_fired_ns", "When a rule last fired."},
 };
 
+// These have a series for each tenant and budget, of which the daemon lists the latest few.
+#define MAX_OVERRUNS 32
+static const struct metric overrun_metrics[] = {
+    {.name = "over_budget_refusals_total",
+     .key = "count",
+     .help = "Times that a tenant was refused, having used up its share of a budget."},
+    {.name = "over_budget_last_timestamp_seconds",
+     .key = "time_ns",
+     .help = "When a tenant was last refused."},
+};
+
+static void show_heading(const struct metric *metric) {
+    printf("# HELP profd_%s %s\n# TYPE profd_%s %s\n", metric->name, metric->help, metric->name,
+           ends_with(metric->name, "_total") ? "counter" : "gauge");
+}
+
+static void show_value(const struct metric *metric, uintmax_t number) {
+    if (ends_with(metric->key, "_ns"))
+        printf(" %ju.%03ju\n", number / NS_PER_SEC, number / NS_PER_MS % 1000);
+    else
+        printf(" %ju\n", number);
+}
+
 // A rule's name has no character that needs escaping.
 static void show_sample(const struct metric *metric, json_object *object, bool *has_heading) {
     json_object *value = json_get(object, metric->key, json_type_int)
@@ -41,16 +66,58 @@ static void show_sample(const struct metric *metric, json_object *object, bool *
     if (!value && metric != metrics)
         return;
     if (!*has_heading)
-        printf("# HELP profd_%s %s\n# TYPE profd_%s %s\n", metric->name, metric->help, metric->name,
-               ends_with(metric->name, "_total") ? "counter" : "gauge");
+        show_heading(metric);
     *has_heading = true;
     printf("profd_%s", metric->name);
     if (*rule)
         printf("{rule=\"%s\"}", rule);
-    if (ends_with(metric->key, "_ns"))
-        printf(" %ju.%03ju\n", number / NS_PER_SEC, number / NS_PER_MS % 1000);
-    else
-        printf(" %ju\n", number);
+    show_value(metric, number);
+}
+
+// TEXT is a stranger's. Its printable form is UTF-8 without line ends, as a label must be.
+static void put_label(struct buffer *out, const char *name, const char *text) {
+    CLEANUP(buffer_release) struct buffer printable = {0};
+    text_put_printable(&printable, text);
+    buffer_printf(out, "%s%s=\"", out->size > 0 ? "," : "", name);
+    for (size_t i = 0; i < printable.size; i++) {
+        if (printable.data[i] == '\\' || printable.data[i] == '"')
+            buffer_put(out, "\\", 1);
+        buffer_put(out, &printable.data[i], 1);
+    }
+    buffer_printf(out, "\"");
+    out->failed |= printable.failed;
+}
+
+// The row of LABELS for an entry's tenant and budget, or -ENOMEM. The process is no label: it
+// changes with each refusal.
+static int intern_labels(struct strings *labels, json_object *overrun) {
+    CLEANUP(buffer_release) struct buffer text = {0};
+    json_object *uid = json_get(overrun, "uid", json_type_int);
+    put_label(&text, "budget", json_get_text(overrun, "budget"));
+    put_label(&text, "uid", uid ? json_object_get_string(uid) : "");
+    put_label(&text, "cgroup", json_get_text(overrun, "cgroup"));
+    return text.failed ? -ENOMEM : strings_intern(labels, (const char *)text.data);
+}
+
+// Two series with the same labels would spoil the whole scrape, so such entries are merged.
+static void show_overruns(const struct metric *metric, json_object *overruns) {
+    CLEANUP(strings_release) struct strings labels = {0};
+    uintmax_t values[MAX_OVERRUNS] = {0};
+    for (size_t i = 0; i < MIN(json_length(overruns), MAX_OVERRUNS); i++) {
+        json_object *overrun = json_object_array_get_idx(overruns, i);
+        uintmax_t value = (uintmax_t)json_get_int(overrun, metric->key);
+        int row = intern_labels(&labels, overrun);
+        if (row < 0)
+            return;
+        values[row] =
+            ends_with(metric->name, "_total") ? values[row] + value : MAX(values[row], value);
+    }
+    if (labels.count > 0)
+        show_heading(metric);
+    for (uint32_t i = 0; i < labels.count; i++) {
+        printf("profd_%s{%s}", metric->name, strings_get(&labels, i));
+        show_value(metric, values[i]);
+    }
 }
 
 void show_prometheus(json_object *reply) {
@@ -65,4 +132,6 @@ void show_prometheus(json_object *reply) {
                         metric->parent ? json_get(reply, metric->parent, json_type_object) : reply,
                         &has_heading);
     }
+    for (size_t i = 0; i < ARRAY_SIZE(overrun_metrics); i++)
+        show_overruns(&overrun_metrics[i], json_get(reply, "over_budget", json_type_array));
 }

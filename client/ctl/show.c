@@ -7,6 +7,7 @@
 
 // A shared snapshot can have a thousand reasons.
 #define MAX_LINE_BYTES 1024
+#define OVERRUNS_SHOWN 3
 
 static uintmax_t number(json_object *object, const char *key) {
     return (uintmax_t)json_get_int(object, key);
@@ -71,6 +72,26 @@ static void show_recorder(json_object *reply) {
         show_line("", "the resolver was replaced %ju times", number(reply, "resolver_restarts"));
 }
 
+static void show_overruns(json_object *reply) {
+    json_object *overruns = json_get(reply, "over_budget", json_type_array);
+    size_t count = json_length(overruns);
+    for (size_t i = 0; i < MIN(count, OVERRUNS_SHOWN); i++) {
+        json_object *overrun = json_object_array_get_idx(overruns, i);
+        const char *process = json_get_text(overrun, "process");
+        const char *cgroup = json_get_text(overrun, "cgroup");
+        char uid[24] = "unknown";
+        if (json_get(overrun, "uid", json_type_int))
+            snprintf(uid, sizeof uid, "%ju", number(overrun, "uid"));
+        show_line(i == 0 ? "Budget" : "",
+                  "%.40s exceeded by %.40s (uid %s%s%.200s), %ju refused, last at %s",
+                  json_get_text(overrun, "budget"), *process ? process : "[unknown]", uid,
+                  *cgroup ? ", " : "", cgroup, number(overrun, "count"),
+                  date(overrun, "time_ns").text);
+    }
+    if (count > OVERRUNS_SHOWN)
+        show_line("", "and %zu earlier, which --json lists", count - OVERRUNS_SHOWN);
+}
+
 static void show_snapshots(json_object *reply) {
     json_object *last = json_get(reply, "last_snapshot", json_type_object);
     json_object *checkpoint = json_get(reply, "checkpoint", json_type_object);
@@ -105,6 +126,7 @@ static void show_rule(json_object *rule) {
 void show_status(json_object *reply) {
     json_object *rules = json_get(reply, "rules", json_type_array);
     show_recorder(reply);
+    show_overruns(reply);
     show_snapshots(reply);
     for (size_t i = 0; i < json_length(rules); i++)
         show_rule(json_object_array_get_idx(rules, i));

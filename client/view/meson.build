@@ -5,6 +5,7 @@ view_sources = files(
   'analysis/explain.c',
   'analysis/exposure.c',
   'analysis/findings.c',
+  'analysis/over_budget.c',
   'analysis/overview.c',
   'analysis/quality.c',
   'analysis/squeeze.c',

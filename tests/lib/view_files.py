@@ -84,6 +84,8 @@ def write_hostile(path):
     waits = [sample(3000, thread(name, 100 + i), [name, "__x64_sys_flock_[k]"], value=300 * MS,
                     peer=thread(name)) for i, name in enumerate(HOSTILE)]
     words = [note(kind, 100, key=name, text=name) for name in HOSTILE for kind in (LOSS, MARK)]
+    words += [note(OVER_BUDGET, 100, key=name, value=1 + (name == HOSTILE[3]),
+                   text=json.dumps({"cgroup": name, "process": name})) for name in HOSTILE]
     return write(path, notes(*words), stream(samples), stream(waits, WAITS),
                  host=HOSTILE[2] + HOSTILE[3], reason="".join(HOSTILE))
 

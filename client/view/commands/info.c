@@ -272,7 +272,8 @@ void command_info(struct request *request) {
         print_as_json(request, &inventory, header);
         return;
     }
-    summary_print(request, &inventory.notes, &inventory.quality, inventory.samples, UINT32_MAX);
+    summary_print(request, &inventory.notes, &inventory.quality, inventory.samples,
+                  SUMMARY_ALL_NOTES);
     if (header) {
         summary_print_field("System", "Linux %s %s, boot %s", json_get_text(header, "kernel"),
                             json_get_text(header, "architecture"),

@@ -1,5 +1,6 @@
 #include "client/view/commands/summary.h"
 
+#include "client/view/analysis/over_budget.h"
 #include "client/view/cli/clock.h"
 #include "client/view/cli/output.h"
 #include "client/view/commands/gaps.h"
@@ -119,6 +120,27 @@ static void print_gaps(struct request *request, uint32_t max_notes) {
     }
 }
 
+// One line for them all, or with LISTS_ALL a line for each, with its time.
+static void print_overruns(struct request *request, bool lists_all) {
+    const struct archive *archive = &request->query.archive;
+    CLEANUP(overruns_release)
+    struct overruns overruns = overruns_read(&request->query, &request->filter);
+    CLEANUP(buffer_release) struct buffer line = {0}, text = {0};
+    uint32_t count = overruns.rows.count;
+    for (uint32_t i = 0; i < (lists_all ? count : MIN(count, 1)); i++) {
+        const struct overrun *row = table_row(&overruns.rows, i);
+        buffer_clear(&line);
+        if (lists_all)
+            buffer_printf(&line, "%s  ", clock_span(row->span).text);
+        if (archive->hosts.count > 1)
+            buffer_printf(&line, "%s: ", archive_host_name(archive, row->host));
+        buffer_printf(&line, "exceeded by %s", overrun_describe(&overruns, row, &text));
+        if (!lists_all && count > 1)
+            buffer_printf(&line, "; and %u more", count - 1);
+        summary_print_field(i == 0 ? "Budget" : "", "%s", buffer_text(&line));
+    }
+}
+
 void summary_print(struct request *request, const struct notes *notes,
                    const struct quality *quality, uint64_t samples, uint32_t max_notes) {
     const struct archive *archive = &request->query.archive;
@@ -145,6 +167,7 @@ void summary_print(struct request *request, const struct notes *notes,
     print_gaps(request, max_notes);
     print_notes(request, notes, true, max_notes);
     print_notes(request, notes, false, max_notes);
+    print_overruns(request, max_notes == SUMMARY_ALL_NOTES);
     print_problems(archive, notes, max_notes);
 }
 
@@ -199,6 +222,9 @@ void summary_to_json(struct request *request, const struct notes *notes,
     json_set_bool(object, "intact", intact);
     json_set(object, "files", files_json(archive));
     json_set(object, "coverage", coverage_json(request));
+    CLEANUP(overruns_release)
+    struct overruns overruns = overruns_read(&request->query, &request->filter);
+    json_set(object, "over_budget", overruns_json(&overruns, archive));
     notes_to_json(notes, archive, object);
     quality_to_json(quality, object);
 }

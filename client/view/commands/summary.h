@@ -5,7 +5,9 @@
 #include "client/view/commands/commands.h"
 #include "client/view/query/notes.h"
 
-// Lists at most MAX_NOTES marks, and as many losses.
+#define SUMMARY_ALL_NOTES UINT32_MAX
+
+// Lists at most MAX_NOTES marks, as many losses, and as many gaps of each event.
 void summary_print(struct request *request, const struct notes *notes,
                    const struct quality *quality, uint64_t samples, uint32_t max_notes);
 void summary_print_field(const char *label, const char *format, ...) PRINTF(2, 3);

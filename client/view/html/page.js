@@ -102,6 +102,7 @@ function showFacts() {
       `${facts.lost_samples} lost; stacks ${facts.stacks}.`,
   );
   const losses = facts.losses.filter((loss) => loss.event !== "waits");
+  const overruns = facts.over_budget;
   const problems = [
     ...facts.coverage.flatMap(gapLines),
     ...losses
@@ -112,6 +113,9 @@ function showFacts() {
           `${loss.event} records lost over ${duration((loss.end_ns - loss.start_ns) / 1000)}: ${loss.cause}`,
       ),
     losses.length > 3 && `${losses.length - 3} earlier losses, which profview info lists.`,
+    overruns.length > 0 &&
+      `Budget exceeded by ${overruns[0].text}` +
+        (overruns.length > 1 ? `; and ${overruns.length - 1} more.` : "."),
     ...facts.files
       .filter((file) => file.damage)
       .slice(0, 3)

@@ -9,7 +9,7 @@ struct note_reader {
 
 static void add_note(struct note_reader *reader, const struct chunk *chunk,
                      const struct chunk_note *in, uint32_t host) {
-    if (in->kind > NOTE_CLOCK || !(reader->kinds & 1U << in->kind))
+    if (in->kind > NOTE_OVER_BUDGET || !(reader->kinds & 1U << in->kind))
         return;
     int64_t start_ns = chunk_unix_time(chunk, in->time_ns);
     int64_t end_ns = time_clamp(start_ns + duration_clamp(in->duration_ns));

@@ -1,4 +1,5 @@
-// Losses, marks, clock steps and vital signs, each once however many files hold it.
+// Losses, marks, clock steps, vital signs and budget overruns, each once however many files hold
+// it.
 #pragma once
 
 #include "client/view/query/query.h"

@@ -218,3 +218,9 @@ def test_times_follow_a_change_of_the_clocks(browser, tmp_path):
     file = write(tmp_path / "f", stream(steady(thread("web"), "main", 0, 10_000)))
     page = Page(browser, file, zone="WINTER0SUMMER,J1,J15/9:00:05")
     assert "09:00:00.000+01:00..08:00:10.000+00:00" in page.text("#selection")
+
+
+def test_who_ran_over_a_budget_is_one_line_of_text(browser, tmp_path):
+    page = Page(browser, write_hostile(tmp_path / "f"))
+    (line,) = [line for line in page.text("#problems").split("\n") if "Budget" in line]
+    assert line.startswith(f"Budget exceeded by {HOSTILE[3]}") and line.endswith("and 11 more.")
