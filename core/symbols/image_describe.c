@@ -65,23 +65,24 @@ static int find_in_tables(const struct query *query, struct rulebook *book, stru
 static struct infer_code code_of(const struct query *query) {
     const struct symbol *symbol = query->symbol;
     uint64_t start = symbol ? query->offset - query->address + symbol->start : 0;
-    return (struct infer_code){query->source->read_code,
-                               query->source->context,
-                               query->segment->offset,
-                               query->segment->offset + query->segment->size,
-                               start,
-                               symbol && symbol->size > 0 ? start + symbol->size : 0};
+    return (struct infer_code){.read = query->source->read_code,
+                               .context = query->source->context,
+                               .start = query->segment->offset,
+                               .end = query->segment->offset + query->segment->size,
+                               .function_start = start,
+                               .function_end =
+                                   symbol && symbol->size > 0 ? start + symbol->size : 0};
 }
 
-static int find_in_code(const struct query *query, struct rule *rule) {
+static int find_in_code(const struct query *query, const struct infer_code *code,
+                        struct rule *rule) {
     const struct arch *arch = query->image->arch;
     const struct symbol *symbol = query->symbol;
-    struct infer_code code = code_of(query);
     if (arch == &arch_aarch64 && symbol && !query->is_call &&
-        infer_aarch64_rule(&code, query->offset, rule) == 0)
+        infer_aarch64_rule(code, query->offset, rule) == 0)
         return 0;
     int r = arch == &arch_x86_64
-                ? infer_x86_64_rule(&code, query->offset + query->is_call, query->is_call, rule)
+                ? infer_x86_64_rule(code, query->offset + query->is_call, query->is_call, rule)
                 : -ENOENT;
     const struct step *slot = r == 0 ? rule_find_slot(rule, arch->fp) : NULL;
     if (slot && query->is_call && slot->operand == -2 * arch->word_bytes &&
@@ -125,14 +126,14 @@ static int find_without_tables(const struct query *query, struct rule *rule) {
         *rule = (struct rule){.flags = RULE_SIGNAL | RULE_SIGCONTEXT | RULE_INFERRED};
         return 0;
     }
-    int r = find_in_code(query, rule);
+    struct infer_code code = code_of(query);
+    int r = find_in_code(query, &code, rule);
     if (r != -ENOENT)
         return r;
     if (is_start_up || (query->is_call && starts_a_stack(query))) {
         *rule = (struct rule){.flags = RULE_ROOT};
         return 0;
     }
-    struct infer_code code = code_of(query);
     return arch == &arch_x86_64 && query->is_call
                ? infer_x86_64_rule_from_start(&code, query->offset + 1, rule)
                : -ENOENT;

@@ -1,3 +1,7 @@
+// Infers an unwind rule for x86_64 code that has no tables, by following its paths without running
+// it. There are two searches: forwards from an address to a return, and, for code that never
+// returns, from the function's start to a call's return address. Each gives a rule or none, and
+// never guesses.
 #include "core/unwind/infer.h"
 #include "core/unwind/x86_path.h"
 
@@ -9,28 +13,36 @@
 #define SWEEP_BYTES 2048
 #define OUT_OF_STEP_BYTES 64
 
-struct search {
+// Reads instructions. One reader serves all the paths and searches for a rule, so together they
+// decode at most MAX_INSTRUCTIONS.
+struct reader {
     const struct infer_code *code;
-    uint64_t goal;          // The return address to reach, or 0 to reach a return.
-    bool doubts_tail_calls; // One may lead to a function that never returns.
-    size_t instructions;
+    size_t instructions_left;
     ZydisDecoder decoder;
+    uint64_t window_offset;
+    size_t window_bytes;
+    uint8_t window[WINDOW_BYTES];
+    ZydisDecodedInstruction instruction; // The last that was decoded.
+    ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
+};
+
+// The paths that a search has yet to follow, and the instructions that it has been to.
+struct search {
     struct table visited;
     struct table branches;   // struct path, a stack
     struct table past_calls; // struct path, a queue
     uint32_t calls_passed;
-    uint64_t window_offset;
-    size_t window_bytes;
-    uint8_t window[WINDOW_BYTES];
-    ZydisDecodedInstruction instruction;
-    ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
 };
 
-static void search_init(struct search *search, const struct infer_code *code, uint64_t goal) {
-    *search =
-        (struct search){code, goal, .visited = TABLE_OF(uint64_t),
-                        .branches = TABLE_OF(struct path), .past_calls = TABLE_OF(struct path)};
-    ZydisDecoderInit(&search->decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
+static void reader_init(struct reader *reader, const struct infer_code *code) {
+    *reader = (struct reader){.code = code, .instructions_left = MAX_INSTRUCTIONS};
+    ZydisDecoderInit(&reader->decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
+}
+
+static struct search search_make(void) {
+    return (struct search){.visited = TABLE_OF(uint64_t),
+                           .branches = TABLE_OF(struct path),
+                           .past_calls = TABLE_OF(struct path)};
 }
 
 static void search_release(struct search *search) {
@@ -113,20 +125,21 @@ static bool rule_at_goal(const struct path *path, bool has_symbol, struct rule *
     return true;
 }
 
-static bool decode(struct search *search, uint64_t offset) {
-    const struct infer_code *code = search->code;
-    if (offset < code->start || offset >= code->end || ++search->instructions > MAX_INSTRUCTIONS)
+static bool decode(struct reader *reader, uint64_t offset) {
+    const struct infer_code *code = reader->code;
+    if (offset < code->start || offset >= code->end || reader->instructions_left == 0)
         return false;
-    if (offset < search->window_offset || MIN(offset + ZYDIS_MAX_INSTRUCTION_LENGTH, code->end) >
-                                              search->window_offset + search->window_bytes) {
+    reader->instructions_left--;
+    if (offset < reader->window_offset || MIN(offset + ZYDIS_MAX_INSTRUCTION_LENGTH, code->end) >
+                                              reader->window_offset + reader->window_bytes) {
         size_t size = (size_t)MIN(WINDOW_BYTES, code->end - offset);
-        search->window_offset = offset;
-        search->window_bytes = code->read(code->context, offset, search->window, size) ? size : 0;
+        reader->window_offset = offset;
+        reader->window_bytes = code->read(code->context, offset, reader->window, size) ? size : 0;
     }
-    size_t skipped = (size_t)(offset - search->window_offset);
-    return ZYAN_SUCCESS(ZydisDecoderDecodeFull(&search->decoder, search->window + skipped,
-                                               search->window_bytes - skipped, &search->instruction,
-                                               search->operands));
+    size_t skipped = (size_t)(offset - reader->window_offset);
+    return ZYAN_SUCCESS(ZydisDecoderDecodeFull(&reader->decoder, reader->window + skipped,
+                                               reader->window_bytes - skipped, &reader->instruction,
+                                               reader->operands));
 }
 
 static bool is_new(struct search *search, uint64_t offset) {
@@ -147,69 +160,26 @@ static bool is_tail_call(const struct path *path, const ZydisDecodedOperand *tar
             is_same((struct value){SUM, fp.base, fp.offset + WORD}, path->registers[RSP]));
 }
 
-static bool has_left_the_function(const struct search *search, const struct path *path) {
+static bool has_left_the_function(const struct reader *reader, const struct path *path) {
     return path->after_call &&
-           (path->offset == search->code->function_end || is_padding(&search->instruction) ||
-            search->instruction.mnemonic == ZYDIS_MNEMONIC_ENDBR64);
+           (path->offset == reader->code->function_end || is_padding(&reader->instruction) ||
+            reader->instruction.mnemonic == ZYDIS_MNEMONIC_ENDBR64);
 }
 
-static bool follow_all(struct search *search, struct path path, struct rule *rule);
+static bool is_jump(const ZydisDecodedInstruction *instruction) {
+    return instruction->meta.category == ZYDIS_CATEGORY_COND_BR ||
+           instruction->meta.category == ZYDIS_CATEGORY_UNCOND_BR;
+}
 
-// NOLINTBEGIN(misc-no-recursion): the inner search is for a return, and so starts no other.
-
-// After a call. Without a symbol, what follows may be another function, unless the callee returns.
-static bool stays_in_the_function(struct search *search, uint64_t offset) {
-    const struct infer_code *code = search->code;
-    if (code->function_end != 0)
-        return offset != code->function_end;
-    if (search->operands[0].type != ZYDIS_OPERAND_TYPE_IMMEDIATE)
+// Takes the jump just read, and leaves its other way for later. False if its target is computed.
+static bool take_jump(struct search *search, const struct reader *reader, struct path *path) {
+    const ZydisDecodedOperand *target = &reader->operands[0];
+    if (target->type != ZYDIS_OPERAND_TYPE_IMMEDIATE)
         return false;
-    CLEANUP(search_release) struct search callee;
-    search_init(&callee, code, 0);
-    callee.instructions = search->instructions;
-    callee.doubts_tail_calls = true;
-    bool returns = follow_all(&callee, x86_path_begin(offset + search->operands[0].imm.value.u),
-                              &(struct rule){0});
-    search->instructions = callee.instructions;
-    return returns;
-}
-
-// Follows one path as far as its next call, and leaves the ways on for take_path.
-static bool follow(struct search *search, struct path path, struct rule *rule) {
-    const ZydisDecodedInstruction *instruction = &search->instruction;
-    const ZydisDecodedOperand *target = &search->operands[0];
-    bool wants_return = search->goal == 0;
-    while (is_new(search, path.offset) && decode(search, path.offset)) {
-        ZydisInstructionCategory category = instruction->meta.category;
-        if (wants_return && has_left_the_function(search, &path))
-            return false;
-        path.after_call = false;
-        path.offset += instruction->length;
-        if (category == ZYDIS_CATEGORY_RET)
-            return wants_return && instruction->mnemonic == ZYDIS_MNEMONIC_RET &&
-                   rule_at_return(&path, rule);
-        if (category != ZYDIS_CATEGORY_COND_BR && category != ZYDIS_CATEGORY_UNCOND_BR) {
-            if (!x86_path_execute(&path, instruction, search->operands))
-                return false;
-            if (path.offset == search->goal) {
-                table_clear(&search->branches);
-                search->calls_passed = search->past_calls.count;
-                return rule_at_goal(&path, search->code->function_start != 0, rule);
-            }
-            if (!path.after_call)
-                continue;
-            if (wants_return || stays_in_the_function(search, path.offset))
-                (void)table_append(&search->past_calls, &path);
-            return false;
-        }
-        if (target->type != ZYDIS_OPERAND_TYPE_IMMEDIATE)
-            return wants_return && !search->doubts_tail_calls && is_tail_call(&path, target) &&
-                   rule_at_return(&path, rule);
-        if (category == ZYDIS_CATEGORY_COND_BR)
-            (void)table_append(&search->branches, &path);
-        path.offset += target->imm.value.u;
-    }
-    return false;
+    if (reader->instruction.meta.category == ZYDIS_CATEGORY_COND_BR)
+        (void)table_append(&search->branches, path);
+    path->offset += target->imm.value.u;
+    return true;
 }
 
 // Paths through the fewest calls come first: one that never returns leads into unrelated code.
@@ -225,24 +195,104 @@ static bool take_path(struct search *search, struct path *path) {
     return true;
 }
 
-static bool follow_all(struct search *search, struct path path, struct rule *rule) {
-    table_clear(&search->visited);
-    while (!follow(search, path, rule))
-        if (!take_path(search, &path))
+// Follows one path as far as its next call, and leaves the ways on for take_path.
+static bool follow_to_return(struct search *search, struct reader *reader, struct path path,
+                             bool trusts_tail_calls, struct rule *rule) {
+    const ZydisDecodedInstruction *instruction = &reader->instruction;
+    while (is_new(search, path.offset) && decode(reader, path.offset)) {
+        if (has_left_the_function(reader, &path))
+            return false;
+        path.after_call = false;
+        path.offset += instruction->length;
+        if (instruction->meta.category == ZYDIS_CATEGORY_RET)
+            return instruction->mnemonic == ZYDIS_MNEMONIC_RET && rule_at_return(&path, rule);
+        if (is_jump(instruction)) {
+            if (take_jump(search, reader, &path))
+                continue;
+            return trusts_tail_calls && is_tail_call(&path, &reader->operands[0]) &&
+                   rule_at_return(&path, rule);
+        }
+        if (!x86_path_execute(&path, instruction, reader->operands))
+            return false;
+        if (path.after_call) {
+            (void)table_append(&search->past_calls, &path);
+            return false;
+        }
+    }
+    return false;
+}
+
+static bool search_for_return(struct reader *reader, struct path path, bool trusts_tail_calls,
+                              struct rule *rule) {
+    CLEANUP(search_release) struct search search = search_make();
+    while (!follow_to_return(&search, reader, path, trusts_tail_calls, rule))
+        if (!take_path(&search, &path))
             return false;
     return true;
 }
 
-// NOLINTEND(misc-no-recursion)
-
 int infer_x86_64_rule(const struct infer_code *code, uint64_t offset, bool after_call,
                       struct rule *rule) {
-    CLEANUP(search_release) struct search search;
-    search_init(&search, code, 0);
+    struct reader reader;
+    reader_init(&reader, code);
     struct path first = x86_path_begin(offset);
     if (after_call)
         x86_path_pass_call(&first);
-    return follow_all(&search, first, rule) ? 0 : -ENOENT;
+    return search_for_return(&reader, first, true, rule) ? 0 : -ENOENT;
+}
+
+// After the call just read. Without a symbol, what follows may be another function, unless the
+// callee returns. Finding that out reads on, so the call is then no longer the reader's
+// instruction.
+static bool stays_in_the_function(struct reader *reader, uint64_t offset) {
+    if (reader->code->function_end != 0)
+        return offset != reader->code->function_end;
+    if (reader->operands[0].type != ZYDIS_OPERAND_TYPE_IMMEDIATE)
+        return false;
+    struct path callee = x86_path_begin(offset + reader->operands[0].imm.value.u);
+    struct rule unused;
+    // A tail call may lead to a function that never returns.
+    return search_for_return(reader, callee, false, &unused);
+}
+
+// Follows one path as far as its next call, and leaves the ways on for take_path. True if it has
+// reached GOAL.
+static bool follow_to_goal(struct search *search, struct reader *reader, struct path *path,
+                           uint64_t goal) {
+    const ZydisDecodedInstruction *instruction = &reader->instruction;
+    while (is_new(search, path->offset) && decode(reader, path->offset)) {
+        path->after_call = false;
+        path->offset += instruction->length;
+        if (instruction->meta.category == ZYDIS_CATEGORY_RET)
+            return false;
+        if (is_jump(instruction)) {
+            if (take_jump(search, reader, path))
+                continue;
+            return false;
+        }
+        x86_path_note_uses(path, instruction, reader->operands);
+        if (!x86_path_execute(path, instruction, reader->operands))
+            return false;
+        if (path->offset == goal)
+            return true;
+        if (path->after_call) {
+            if (stays_in_the_function(reader, path->offset))
+                (void)table_append(&search->past_calls, path);
+            return false;
+        }
+    }
+    return false;
+}
+
+// The first path to reach GOAL decides.
+static bool search_for_goal(struct reader *reader, uint64_t start, uint64_t goal,
+                            struct rule *rule) {
+    CLEANUP(search_release) struct search search = search_make();
+    struct path path = x86_path_begin(start);
+    while (!follow_to_goal(&search, reader, &path, goal))
+        if (!take_path(&search, &path))
+            return false;
+    return rule_at_goal(&path, reader->code->function_start != 0, rule);
 }
 
 static bool may_end_a_function(const ZydisDecodedInstruction *instruction) {
@@ -254,34 +304,34 @@ static bool may_end_a_function(const ZydisDecodedInstruction *instruction) {
 }
 
 // Counts the places where the goal's function might start, and keeps the last few in a ring.
-static size_t find_starts(struct search *search, uint64_t starts[MAX_STARTS]) {
-    uint64_t offset = search->goal - MIN(search->goal - search->code->start, SWEEP_BYTES);
-    uint64_t in_step = offset == search->code->start ? offset : offset + OUT_OF_STEP_BYTES;
+static size_t find_starts(struct reader *reader, uint64_t goal, uint64_t starts[MAX_STARTS]) {
+    uint64_t offset = goal - MIN(goal - reader->code->start, SWEEP_BYTES);
+    uint64_t in_step = offset == reader->code->start ? offset : offset + OUT_OF_STEP_BYTES;
     size_t count = 0;
-    for (bool is_between = true; offset < search->goal;) {
-        if (!decode(search, offset)) {
+    for (bool is_between = true; offset < goal;) {
+        if (!decode(reader, offset)) {
             count = 0;
             offset++;
             continue;
         }
-        if (!is_padding(&search->instruction)) {
+        if (!is_padding(&reader->instruction)) {
             if (is_between && offset >= in_step)
                 starts[count++ % MAX_STARTS] = offset;
-            is_between = may_end_a_function(&search->instruction);
+            is_between = may_end_a_function(&reader->instruction);
         }
-        offset += search->instruction.length;
+        offset += reader->instruction.length;
     }
-    return offset == search->goal ? count : 0;
+    return offset == goal ? count : 0;
 }
 
 int infer_x86_64_rule_from_start(const struct infer_code *code, uint64_t return_offset,
                                  struct rule *rule) {
-    CLEANUP(search_release) struct search search;
-    search_init(&search, code, return_offset);
+    struct reader reader;
+    reader_init(&reader, code);
     uint64_t starts[MAX_STARTS] = {code->function_start};
-    size_t count = code->function_start != 0 ? 1 : find_starts(&search, starts);
+    size_t count = code->function_start != 0 ? 1 : find_starts(&reader, return_offset, starts);
     for (size_t back = 1; back <= MIN(count, MAX_STARTS); back++)
-        if (follow_all(&search, x86_path_begin(starts[(count - back) % MAX_STARTS]), rule))
+        if (search_for_goal(&reader, starts[(count - back) % MAX_STARTS], return_offset, rule))
             return 0;
     return -ENOENT;
 }

@@ -14,6 +14,11 @@ static int dwarf_number(ZydisRegister reg) {
                : -1;
 }
 
+// The same for any part of a register, such as eax or al.
+static int enclosing_number(ZydisRegister reg) {
+    return dwarf_number(ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, reg));
+}
+
 static struct value plus(struct value value, int64_t offset) {
     return value.kind == SUM ? (struct value){SUM, value.base, value.offset + offset}
                              : (struct value){0};
@@ -61,8 +66,7 @@ static void clobber(struct path *path, const ZydisDecodedOperand *operands, size
         if (operand->type != ZYDIS_OPERAND_TYPE_REGISTER ||
             !(operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE))
             continue;
-        int number = dwarf_number(
-            ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, operand->reg.value));
+        int number = enclosing_number(operand->reg.value);
         if (number >= 0)
             path->registers[number] = (struct value){0};
     }
@@ -80,12 +84,12 @@ static bool is_callee_saved(struct value value) {
 }
 
 static bool holds_callers_value(const struct path *path, ZydisRegister reg) {
-    int number = dwarf_number(ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, reg));
+    int number = enclosing_number(reg);
     return number >= 0 && is_callee_saved(path->registers[number]);
 }
 
-static void note_uses(struct path *path, const ZydisDecodedInstruction *instruction,
-                      const ZydisDecodedOperand *operands) {
+void x86_path_note_uses(struct path *path, const ZydisDecodedInstruction *instruction,
+                        const ZydisDecodedOperand *operands) {
     bool is_saving = instruction->mnemonic == ZYDIS_MNEMONIC_PUSH ||
                      (instruction->mnemonic == ZYDIS_MNEMONIC_MOV &&
                       operands->type == ZYDIS_OPERAND_TYPE_MEMORY);
@@ -114,7 +118,6 @@ bool x86_path_execute(struct path *path, const ZydisDecodedInstruction *instruct
                       const ZydisDecodedOperand *operands) {
     const ZydisDecodedOperand *target = &operands[0], *source = &operands[1];
     struct value result = {0};
-    note_uses(path, instruction, operands);
     switch (instruction->mnemonic) {
     case ZYDIS_MNEMONIC_PUSH:
         result = read_operand(path, target);

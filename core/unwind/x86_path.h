@@ -42,6 +42,9 @@ static inline bool is_same(struct value a, struct value b) {
 
 struct path x86_path_begin(uint64_t offset);
 void x86_path_pass_call(struct path *path);
+// Sets `uses_callee_saved` if the instruction does. Call it before x86_path_execute.
+void x86_path_note_uses(struct path *path, const ZydisDecodedInstruction *instruction,
+                        const ZydisDecodedOperand *operands);
 // For all but jumps and returns. False if the path can't be followed further.
 bool x86_path_execute(struct path *path, const ZydisDecodedInstruction *instruction,
                       const ZydisDecodedOperand *operands);
