@@ -9,6 +9,7 @@ import pytest
 
 from harness import PROFCTL, PROFD, run, wait_until
 from service_helpers import debian_program, stopped
+from view_files import write
 
 
 @pytest.mark.parametrize("arguments, cause", [
@@ -70,16 +71,14 @@ def test_a_snapshot_is_replaced_only_by_force(profd, tmp_path):
 def test_a_snapshot_that_appears_meanwhile_is_not_replaced(profd, tmp_path):
     daemon = profd()
     target = tmp_path / "out"
-    command = [PROFCTL, "--socket", daemon.socket, "snapshot", "--after", "1h", "-o", target]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as slow:
-        try:
-            # It waits for the reply once it has checked the path and sent its request.
-            wait_until(lambda: "poll" in Path(f"/proc/{slow.pid}/wchan").read_text())
-            first = daemon.snapshot("-o", target, "--reason", "first")
-            daemon.stop()
-            assert "is a snapshot already" in slow.communicate(timeout=60)[1]
-        finally:
-            slow.kill()
+    with stopped(daemon):
+        slow = subprocess.Popen([PROFCTL, "--socket", daemon.socket, "snapshot", "-o", target],
+                                stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL,
+                                stderr=subprocess.PIPE, text=True)
+        # It opens its socket once it has checked the path.
+        wait_until(lambda: any(fd.is_socket() for fd in Path(f"/proc/{slow.pid}/fd").iterdir()))
+        first = write(target, reason="first")
+    assert "is a snapshot already" in slow.communicate()[1] and slow.returncode == 1
     assert first.info()["reason"] == "first"
 
 
