@@ -30,7 +30,8 @@ static void add_truncation(struct quality *quality, const struct chunk *chunk,
         return;
     quality->user_stacks += samples;
     quality->truncated_stacks += samples;
-    uint32_t cause = root->offset - 1 < TRUNCATION_NOT_ASKED ? (uint32_t)root->offset : UINT32_MAX;
+    bool is_known = root->offset != TRUNCATION_NONE && root->offset <= TRUNCATION_OVER_BUDGET;
+    uint32_t cause = is_known ? (uint32_t)root->offset : UINT32_MAX;
     add_shortfall(quality, chunk, module, cause, samples);
 }
 
