@@ -52,6 +52,8 @@ uint64_t exposure_apply(const struct exposure *exposure, struct slice *slice) {
     uint32_t kept = 0;
     double carried = 0; // Weights are whole numbers, and may be as small as 1.
     bool is_waits = chunk->stream.kind == STREAM_WAITS;
+    if (exposure->is_whole && !is_waits && chunk->stream.period > 0)
+        return chunk->stream.period * chunk_count(chunk, CHUNK_SAMPLES);
     EACH_SAMPLE (sample, slice) {
         double scale = 1;
         if (is_waits)

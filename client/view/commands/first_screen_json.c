@@ -1,3 +1,4 @@
+// The first screen as JSON, which is also what the page is drawn from.
 #include "client/view/commands/first_screen.h"
 
 #include "client/view/analysis/columns.h"

@@ -1,3 +1,4 @@
+// `profview info`: what the files hold and lack, from one pass over their samples.
 #include "client/view/analysis/quality.h"
 #include "client/view/analysis/unrecorded.h"
 #include "client/view/cli/clock.h"

@@ -1,3 +1,4 @@
+// `profview report`: chooses among the first screen, a tree and a table, and prints the table.
 #include "client/view/cli/output.h"
 #include "client/view/commands/call_tree.h"
 #include "client/view/commands/first_screen.h"

@@ -1,3 +1,4 @@
+// Opens a command's files, and words what all commands say of them.
 #include "client/view/analysis/unrecorded.h"
 #include "client/view/cli/clock.h"
 #include "client/view/commands/commands.h"

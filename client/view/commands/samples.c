@@ -1,3 +1,4 @@
+// `profview samples`: a few samples, chosen at random.
 #include "client/view/cli/clock.h"
 #include "client/view/cli/output.h"
 #include "client/view/commands/gaps.h"

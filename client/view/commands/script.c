@@ -1,3 +1,4 @@
+// `profview script`: every sample in time order, or those around one.
 #include "client/view/cli/clock.h"
 #include "client/view/cli/output.h"
 #include "client/view/commands/commands.h"

@@ -1,3 +1,4 @@
+// `profview waits`: long waits in groups, or one by one.
 #include "client/view/cli/output.h"
 #include "client/view/commands/gaps.h"
 #include "client/view/commands/phrases.h"
