@@ -12,7 +12,7 @@ START = 1_800_000_000 * SECOND  # 2027-01-15 08:00:00 UTC
 PERIOD = 10 * MS
 NOTES, CPU, EVENT, WAITS, SWITCHES = range(5)
 FILE, KERNEL, JIT, TRUNCATED = range(1, 5)
-LOSS, MARK, LATE_NAME, VITAL = range(1, 5)
+LOSS, MARK, LATE_NAME, VITAL, CLOCK, OVER_BUDGET = range(1, 7)
 UTC = {**os.environ, "TZ": "UTC", "LC_ALL": "C.UTF-8", "DEBUGINFOD_URLS": ""}
 
 HOSTILE = ["semi;colon", "new\nline", "\x1b[31mred\x07", "</script><img src=x onerror=alert(1)>",
@@ -57,6 +57,14 @@ def notes(*rows):
     return {"id": 99, "kind": NOTES, "wall_offset_ns": START, "notes": list(rows)}
 
 
+def listed(name, *spans_ms, kind="cpu"):
+    """An entry of the header's `events`, with a span for each of two CPUs or one for both."""
+    spans_ms = spans_ms * 2 if len(spans_ms) == 1 else spans_ms
+    return {"name": name, "kind": kind, "timed": True,
+            "cpus": [{"cpu": cpu, "start_ns": START + start * MS, "end_ns": START + end * MS}
+                     for cpu, (start, end) in enumerate(spans_ms)]}
+
+
 def write(path, *chunks, seconds=10, **header):
     end = START + seconds * SECOND
     header = {"host": "web1", "reason": "test", "cpus": 2, "start_ns": START, "end_ns": end,
@@ -76,6 +84,8 @@ def write_hostile(path):
     waits = [sample(3000, thread(name, 100 + i), [name, "__x64_sys_flock_[k]"], value=300 * MS,
                     peer=thread(name)) for i, name in enumerate(HOSTILE)]
     words = [note(kind, 100, key=name, text=name) for name in HOSTILE for kind in (LOSS, MARK)]
+    words += [note(OVER_BUDGET, 100, key=name, value=1 + (name == HOSTILE[3]),
+                   text=json.dumps({"cgroup": name, "process": name})) for name in HOSTILE]
     return write(path, notes(*words), stream(samples), stream(waits, WAITS),
                  host=HOSTILE[2] + HOSTILE[3], reason="".join(HOSTILE))
 

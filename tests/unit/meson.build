@@ -11,12 +11,17 @@ unit_tests = {
   'naming': [daemon],
   'ownership': [daemon],
   'process': [daemon],
+  'reservoir': [view],
   'ring': [daemon],
   'roots': [recording],
   'symbols': [recording],
   'tenant': [daemon],
   'trigger_queue': [daemon],
   'view': [view],
+  'service': [daemon],
+  'stack_paths': [view],
+  'symbols': [recording],
+  'time_parse': [view],
   'vitals': [daemon],
 }
 

@@ -2,10 +2,12 @@
 #pragma once
 
 #include "client/view/cli/options.h"
+#include "client/view/symbols/debug_files.h"
 
 // What a command has to work on.
 struct request {
     const struct options *options;
+    struct debug_files *debug;
     struct query query;
     struct filter filter;
     struct chunk_stream event; // For commands about one event: which.
@@ -26,7 +28,7 @@ const char *request_file_word(const struct request *request);
 // Exits if --event names waits or switches.
 void request_need_samples(const struct request *request);
 // Says on standard error why there is nothing to show.
-void request_warn_empty(const struct request *request);
+void request_warn_empty(struct request *request);
 
 void command_report(struct request *request);
 void command_info(struct request *request);

@@ -75,8 +75,7 @@ static const char *switch_name(uint32_t flags) {
 static void put_instruction(const struct listing *listing, const struct slice *slice,
                             const uint32_t *frames, uint32_t depth, struct buffer *out) {
     CLEANUP(buffer_release) struct buffer text = {0};
-    bool known =
-        depth > 0 && debug_files_put_instruction(listing->query->debug, slice, frames[0], &text);
+    bool known = depth > 0 && debug_files_put_instruction(listing->debug, slice, frames[0], &text);
     if (!listing->options->json)
         buffer_printf(out, " insn: %s", known ? buffer_text(&text) : "(its binary is not here)");
     else if (known)
@@ -172,8 +171,8 @@ static void put_text(const struct listing *listing, struct slice *slice,
         buffer_printf(out, " [%03u] untimed: ", sample->cpu);
     } else {
         struct units_text time = clock_time((int64_t)sample->time_ns, decimals);
-        buffer_printf(out, " [%03u] %s %" PRIu64 "%s: ", sample->cpu, time.text,
-                      sample->time_ns / NS_PER_SEC, strchr(time.text, '.'));
+        buffer_printf(out, " [%03u] %s %" PRIu64 "%.*s: ", sample->cpu, time.text,
+                      sample->time_ns / NS_PER_SEC, decimals + 1, strchr(time.text, '.'));
     }
     text_put_printable(out, stream->name);
     buffer_put_text(out, ":");

@@ -1,3 +1,6 @@
+// Opens a command's files, and words what all commands say of them.
+#include "client/view/analysis/unrecorded.h"
+#include "client/view/cli/clock.h"
 #include "client/view/commands/commands.h"
 
 #include <ctype.h>
@@ -6,9 +9,12 @@ void request_open(struct request *request, const struct options *options, char *
                   size_t count) {
     request->options = options;
     bool lines = options->lines || keys_have(&options->sort, KEY_SRCLINE);
-    query_open(&request->query, paths, count,
-               (struct debug_wishes){&options->debug_dirs, lines, options->inline_calls,
-                                     options->instructions});
+    request->debug = debug_files_new((struct debug_wishes){.folders = &options->debug_dirs,
+                                                           .lines = lines,
+                                                           .inline_calls = options->inline_calls,
+                                                           .instructions = options->instructions});
+    query_open(&request->query, paths, count, debug_files_namer(request->debug));
+    clock_set_recording(request->query.archive.span);
     request->filter = options_filter(options, &request->query.archive);
     bool every_event = options->command == COMMAND_INFO || options->command == COMMAND_SCRIPT;
     query_choose_events(&request->query, &request->filter, !every_event, &request->event);
@@ -16,6 +22,7 @@ void request_open(struct request *request, const struct options *options, char *
 
 void request_release(struct request *request) {
     query_release(&request->query);
+    debug_files_free(request->debug);
 }
 
 static bool weighs_time(const struct request *request) {
@@ -56,8 +63,15 @@ void request_need_samples(const struct request *request) {
             "this view shows waits and switches beside a sampled event. Leave out --event");
 }
 
-void request_warn_empty(const struct request *request) {
-    complain(filter_is_narrow(&request->filter)
-                 ? "no sample matches the filters. `profview info` lists what was recorded"
-                 : "there are no samples of this event: it never fired, or the CPUs were idle");
+void request_warn_empty(struct request *request) {
+    CLEANUP(coverage_release)
+    struct coverage coverage = unrecorded_read_coverage(&request->query, &request->filter);
+    if (coverage_ns(&coverage, request->filter.span) == 0)
+        complain(
+            "no sample matches: the event was not recorded there. `profview info` lists what was");
+    else if (filter_is_narrow(&request->filter))
+        complain("no sample matches the filters. `profview info` lists what was recorded");
+    else
+        complain("there are no samples of this event: it never fired, or the CPUs were idle, while "
+                 "it was recorded");
 }

@@ -1,6 +1,8 @@
+// `profview script`: every sample in time order, or those around one.
 #include "client/view/cli/clock.h"
 #include "client/view/cli/output.h"
 #include "client/view/commands/commands.h"
+#include "client/view/commands/gaps.h"
 #include "client/view/commands/listing.h"
 #include "client/view/query/context.h"
 #include "client/view/query/merge.h"
@@ -18,10 +20,7 @@ static void narrow_to_context(struct request *request, struct anchor *anchor) {
     const struct options *options = request->options;
     const struct archive *archive = &request->query.archive;
     enum context_scope scope = options->context ? parse_scope(options->context) : CONTEXT_MACHINE;
-    struct span moment;
-    if (clock_parse(options->around, archive->span, archive->trigger_ns, &moment) < 0)
-        die(EXIT_USAGE, "--around takes a time such as 14:31:07.25 or -2s, not '%s'",
-            options->around);
+    struct span moment = options_moment(options->around, archive);
     if (!span_touches(moment, archive->span.start_ns, archive->span.end_ns))
         die(EXIT_FAILURE, "%s is outside the recording, which runs from %s to %s", options->around,
             clock_date(archive->span.start_ns).text, clock_date(archive->span.end_ns).text);
@@ -45,7 +44,8 @@ void command_script(struct request *request) {
     else if (options->context || options->window_ns)
         die(EXIT_USAGE, "--context and --window need --around TIME");
 
-    const struct listing listing = {options, &request->query};
+    const struct listing listing = {
+        .options = options, .query = &request->query, .debug = request->debug};
     CLEANUP(merge_release) struct merge merge = merge_start(&request->query, &request->filter);
     CLEANUP(buffer_release) struct buffer out = {0};
     output_begin();
@@ -60,4 +60,5 @@ void command_script(struct request *request) {
     }
     if (count == 0)
         request_warn_empty(request);
+    gaps_warn(request, &request->filter);
 }

@@ -1,7 +1,9 @@
 #include "client/view/commands/summary.h"
 
+#include "client/view/analysis/over_budget.h"
 #include "client/view/cli/clock.h"
 #include "client/view/cli/output.h"
+#include "client/view/commands/gaps.h"
 
 #include <stdarg.h>
 
@@ -68,8 +70,11 @@ static void print_span(const char *label, struct span span) {
     struct units_text from = clock_date(span.start_ns), to = clock_date(span.end_ns);
     const int date_length = (int)strlen("2000-01-01 ");
     bool same_day = strncmp(from.text, to.text, (size_t)date_length) == 0;
-    summary_print_field(label, "%.19s to %s (%s)", from.text,
-                        to.text + (same_day ? date_length : 0), units_duration(span_ns(span)).text);
+    const size_t zone_at = strlen("2000-01-01 00:00:00");
+    if (streq(from.text + zone_at, to.text + zone_at))
+        from.text[zone_at] = 0;
+    summary_print_field(label, "%s to %s (%s)", from.text, to.text + (same_day ? date_length : 0),
+                        units_duration(span_ns(span)).text);
 }
 
 static void print_problems(const struct archive *archive, const struct notes *notes,
@@ -93,7 +98,50 @@ static void print_problems(const struct archive *archive, const struct notes *no
         summary_print_field("Waits", "%" PRIu64 " left out by the recorder", left_out);
 }
 
-void summary_print(const struct request *request, const struct notes *notes,
+static struct table read_gaps(struct request *request) {
+    const struct filter all_events = filter_for_all_events(&request->filter);
+    return unrecorded_by_event(&request->query, &all_events);
+}
+
+static void print_gaps(struct request *request, uint32_t max_notes) {
+    CLEANUP(unrecorded_release) struct table events = read_gaps(request);
+    CLEANUP(buffer_release) struct buffer text = {0};
+    const char *label = "Gaps";
+    EACH_ROW (struct event_gaps, row, &events) {
+        uint32_t shown = MIN(row->gaps.count, max_notes);
+        for (uint32_t i = 0; i < shown; i++) {
+            summary_print_field(label, "%s",
+                                gap_phrase(row->event.name, table_row(&row->gaps, i), &text));
+            label = "";
+        }
+        if (row->gaps.count > shown)
+            summary_print_field(label, "and %u more, which `profview info` lists",
+                                row->gaps.count - shown);
+    }
+}
+
+// One line for them all, or with LISTS_ALL a line for each, with its time.
+static void print_overruns(struct request *request, bool lists_all) {
+    const struct archive *archive = &request->query.archive;
+    CLEANUP(overruns_release)
+    struct overruns overruns = overruns_read(&request->query, &request->filter);
+    CLEANUP(buffer_release) struct buffer line = {0}, text = {0};
+    uint32_t count = overruns.rows.count;
+    for (uint32_t i = 0; i < (lists_all ? count : MIN(count, 1)); i++) {
+        const struct overrun *row = table_row(&overruns.rows, i);
+        buffer_clear(&line);
+        if (lists_all)
+            buffer_printf(&line, "%s  ", clock_span(row->span).text);
+        if (archive->hosts.count > 1)
+            buffer_printf(&line, "%s: ", archive_host_name(archive, row->host));
+        buffer_printf(&line, "exceeded by %s", overrun_describe(&overruns, row, &text));
+        if (!lists_all && count > 1)
+            buffer_printf(&line, "; and %u more", count - 1);
+        summary_print_field(i == 0 ? "Budget" : "", "%s", buffer_text(&line));
+    }
+}
+
+void summary_print(struct request *request, const struct notes *notes,
                    const struct quality *quality, uint64_t samples, uint32_t max_notes) {
     const struct archive *archive = &request->query.archive;
     CLEANUP(buffer_release) struct buffer text = {0};
@@ -116,8 +164,10 @@ void summary_print(const struct request *request, const struct notes *notes,
     summary_print_field("Samples", "%" PRIu64 "%s, %" PRIu64 " lost; stacks %s", samples,
                         filter_is_narrow(&request->filter) ? " match the filters" : "",
                         notes_lost(notes, NULL), quality_describe(quality).text);
+    print_gaps(request, max_notes);
     print_notes(request, notes, true, max_notes);
     print_notes(request, notes, false, max_notes);
+    print_overruns(request, max_notes == SUMMARY_ALL_NOTES);
     print_problems(archive, notes, max_notes);
 }
 
@@ -139,7 +189,19 @@ static json_object *files_json(const struct archive *archive) {
     return list;
 }
 
-void summary_to_json(const struct request *request, const struct notes *notes,
+static json_object *coverage_json(struct request *request) {
+    CLEANUP(unrecorded_release) struct table events = read_gaps(request);
+    json_object *list = json_object_new_array();
+    EACH_ROW (struct event_gaps, row, &events) {
+        json_object *item = json_object_new_object();
+        json_set_text(&item, "event", row->event.name);
+        unrecorded_to_json(row->recorded_ns, &row->gaps, &item);
+        json_push(&list, item);
+    }
+    return list;
+}
+
+void summary_to_json(struct request *request, const struct notes *notes,
                      const struct quality *quality, uint64_t samples, json_object **object) {
     const struct archive *archive = &request->query.archive;
     CLEANUP(buffer_release) struct buffer text = {0};
@@ -159,6 +221,10 @@ void summary_to_json(const struct request *request, const struct notes *notes,
     json_set_int(object, "waits_left_out", (int64_t)notes_lost(notes, LOSS_OF_WAITS));
     json_set_bool(object, "intact", intact);
     json_set(object, "files", files_json(archive));
+    json_set(object, "coverage", coverage_json(request));
+    CLEANUP(overruns_release)
+    struct overruns overruns = overruns_read(&request->query, &request->filter);
+    json_set(object, "over_budget", overruns_json(&overruns, archive));
     notes_to_json(notes, archive, object);
     quality_to_json(quality, object);
 }

@@ -50,11 +50,51 @@ function firstSampleFrom(time) {
 const selectedSamples = () => [firstSampleFrom(selection.start), firstSampleFrom(selection.end)];
 const fromUnix = (ns) => ns / 1000 - data.startUs;
 
-function dateAndTime(time) {
-  return new Date((data.startUs + time) / 1000 + facts.zone_offset_s * 1000).toISOString();
+// Time without a record, or with only part of one. It is hatched wherever it is drawn.
+const toGaps = (list) =>
+  list.map((gap) => ({
+    start: fromUnix(gap.start_ns),
+    end: fromUnix(gap.end_ns),
+    share: gap.recorded_share,
+  }));
+const gaps = toGaps(facts.unrecorded);
+const gapsOf = (event) => toGaps(facts.coverage.find((it) => it.event === event)?.unrecorded ?? []);
+const gapAt = (time) => gaps.find((gap) => gap.start <= time && time < gap.end);
+const gapWords = (share) =>
+  share > 0 ? `${clamp(Math.round(100 * share), 1, 99)}% recorded` : "not recorded";
+
+// How much of a span of time the gaps leave, from 0 to 1.
+function recordedShare(list, start, end) {
+  const missing = (gap) =>
+    Math.max(Math.min(gap.end, end) - Math.max(gap.start, start), 0) * (1 - gap.share);
+  return 1 - list.reduce((sum, gap) => sum + missing(gap), 0) / (end - start);
 }
 
-const clock = (time, digits = 3) => dateAndTime(time).slice(11, digits > 0 ? 20 + digits : 19);
+function hatching(pen, gap) {
+  const tile = Object.assign(document.createElement("canvas"), { width: 6, height: 6 });
+  const tilePen = tile.getContext("2d");
+  tilePen.fillStyle = gap.share > 0 ? "#5c647355" : "#5c6473bb";
+  for (let i = 0; i < 6; i++) tilePen.fillRect(i, 5 - i, 1, 1);
+  return pen.createPattern(tile, "repeat");
+}
+
+const zoneAt = (time) =>
+  facts.zones.findLast((zone) => fromUnix(zone.start_ns) <= time) ?? facts.zones[0];
+
+function dateAndTime(time) {
+  return new Date((data.startUs + time) / 1000 + zoneAt(time).offset_s * 1000).toISOString();
+}
+
+const timeOfDay = (time, digits) => dateAndTime(time).slice(11, digits > 0 ? 20 + digits : 19);
+
+// As profview prints a time and reads it back: with its date and offset where it could come twice.
+function clock(time, digits = 3) {
+  const date = data.lengthUs >= 23 * 3600 * SECOND ? dateAndTime(time).slice(0, 11) : "";
+  if (facts.zones.length === 1) return date + timeOfDay(time, digits);
+  const offsetS = zoneAt(time).offset_s;
+  const offset = new Date(Math.abs(offsetS) * 1000).toISOString().slice(11, 16);
+  return `${date}${timeOfDay(time, digits)}${offsetS < 0 ? "-" : "+"}${offset}`;
+}
 
 function duration(us) {
   if (us < 1000) return `${Math.round(us)} µs`;
@@ -95,7 +135,7 @@ function drawAxis(pen, start, end, place, y, leastStep = 0) {
   const first = Math.ceil((data.startUs + start) / step) * step - data.startUs;
   for (let time = first; time < end; time += step) {
     if (place(time) + 80 > place(end)) break;
-    write(pen, clock(time, step < SECOND ? 3 : 0), place(time) + 4, y, 100, "#5c6473");
+    write(pen, timeOfDay(time, step < SECOND ? 3 : 0), place(time) + 4, y, 100, "#5c6473");
     pen.fillRect(place(time), y - 7, 1, 14);
   }
 }

@@ -30,8 +30,10 @@ function select(change, unzoom = false) {
   const when = facts.untimed
     ? "untimed"
     : `${clock(selection.start)}..${clock(selection.end)} (${duration(selection.end - selection.start)})`;
+  const share = facts.untimed ? 1 : recordedShare(gaps, selection.start, selection.end);
+  const missing = share < 0.995 ? `, ${gapWords(share < 0.001 ? 0 : share)}` : "";
   byId("selection").textContent =
-    `${when}, ${selection.who?.label ?? "all threads"}: ${flame.amount()}`;
+    `${when}${missing}, ${selection.who?.label ?? "all threads"}: ${flame.amount()}`;
 }
 
 function addFinding(heading, item, endNs, mode, who) {
@@ -79,18 +81,30 @@ function showFindings() {
     );
 }
 
+function gapLines({ event, unrecorded }) {
+  const line = ({ start, end, share }) =>
+    `${event} ${clock(start)}..${clock(end)} (${duration(end - start)}): ${gapWords(share)}`;
+  const more = unrecorded.length - 3;
+  return [
+    ...toGaps(unrecorded.slice(0, 3)).map(line),
+    more > 0 && `${event} has ${more} more gaps, which profview info lists.`,
+  ];
+}
+
 function showFacts() {
   const reason = visible(facts.reason || "No reason given");
   document.title = `${reason} - ${visible(facts.host)} - profd`;
   byId("reason").textContent = reason;
   byId("facts").textContent = visible(
-    `${facts.host}, ${dateAndTime(0).slice(0, 10)} ${clock(0, 0)} to ${clock(data.lengthUs, 0)} ` +
-      `${facts.zone} (${duration(data.lengthUs)}). ${facts.samples} samples` +
-      `${facts.filtered ? " match the filters" : ""}, ` +
+    `${facts.host}, ${dateAndTime(0).slice(0, 10)} ${timeOfDay(0, 0)} to ` +
+      `${clock(data.lengthUs, 0)} ${zoneAt(data.lengthUs).name} (${duration(data.lengthUs)}). ` +
+      `${facts.samples} samples${facts.filtered ? " match the filters" : ""}, ` +
       `${facts.lost_samples} lost; stacks ${facts.stacks}.`,
   );
   const losses = facts.losses.filter((loss) => loss.event !== "waits");
+  const overruns = facts.over_budget;
   const problems = [
+    ...facts.coverage.flatMap(gapLines),
     ...losses
       .slice(-3)
       .map(
@@ -99,6 +113,9 @@ function showFacts() {
           `${loss.event} records lost over ${duration((loss.end_ns - loss.start_ns) / 1000)}: ${loss.cause}`,
       ),
     losses.length > 3 && `${losses.length - 3} earlier losses, which profview info lists.`,
+    overruns.length > 0 &&
+      `Budget exceeded by ${overruns[0].text}` +
+        (overruns.length > 1 ? `; and ${overruns.length - 1} more.` : "."),
     ...facts.files
       .filter((file) => file.damage)
       .slice(0, 3)

@@ -3,21 +3,23 @@
 // listed once.
 #pragma once
 
-#include "client/view/support.h"
-#include "core/format/snapshot.h"
+#include "client/view/query/extents.h"
+#include "client/view/query/file_list.h"
 
 struct source {
     const char *path;
     int spool_fd;  // A copy of what came from a pipe, or -1.
     uint32_t host; // A row of archive.hosts.
     uint32_t cpus;
-    struct span span;
+    struct span span; // Of all its events together. None need have been recorded throughout.
+    struct extents extents;
     int64_t trigger_ns;
     int64_t pause_us;
     char *reason;
-    char *waits_off; // Why, or NULL.
-    char *cpu_event; // Where several clocks were sampled, the one that views use. Else NULL.
-    char *damage;    // NULL if it is intact.
+    char *waits_off;    // Why, or NULL.
+    char *cpu_event;    // Where several clocks were sampled, the one that views use. Else NULL.
+    char *damage;       // NULL if it is intact.
+    bool is_incomplete; // Whole blocks may be missing from it.
     uint64_t bytes;
     uint32_t header_bytes;
     uint32_t first_notes; // Its chunks of notes are these rows of archive.notes.
@@ -59,11 +61,9 @@ struct archive {
 bool archive_open(struct archive *archive, char *const *paths, size_t count);
 void archive_release(struct archive *archive);
 
-// The steps of archive_open, for a caller that takes each file alone. A folder among PATHS stands
-// for the snapshots in it.
-void archive_list_files(char *const *paths, size_t count, struct strings *files);
+// The steps of archive_open, for a caller that takes each file alone.
 struct archive archive_make(void);
-int archive_add(struct archive *archive, const char *path, struct error *error);
+int archive_add(struct archive *archive, struct listed_file file, struct error *error);
 
 // Changes nothing but CHUNK, so another thread may do it.
 int archive_decode(const struct archive *archive, const struct piece *piece, struct chunk *chunk);
@@ -76,9 +76,6 @@ static inline bool archive_read(struct archive *archive, struct piece *piece, st
 
 // The caller owns the result, which is NULL if the header is damaged.
 json_object *archive_read_header(const struct source *source);
-
-// How much of WITHIN the host's files cover.
-uint64_t archive_covered_ns(const struct archive *archive, uint32_t host, struct span within);
 
 static inline struct source *archive_source(const struct archive *archive, uint32_t source) {
     return table_row(&archive->sources, source);

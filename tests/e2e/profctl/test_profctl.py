@@ -7,8 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from harness import PROFCTL, PROFD, run
+from harness import PROFCTL, PROFD, run, wait_until
 from service_helpers import debian_program, stopped
+from view_files import write
 
 
 @pytest.mark.parametrize("arguments, cause", [
@@ -22,6 +23,7 @@ from service_helpers import debian_program, stopped
     ("snapshot --last 0", "such as 30s"),
     ("snapshot --after 2h", "at most 1h"),
     ("snapshot -o - --json", "without --json"),
+    ("snapshot --force", "goes with 'snapshot -o'"),
     ("status --reason x", "go with 'snapshot'"),
     ("list --prometheus", "goes with 'status'"),
     ("mark", "needs a text"),
@@ -53,6 +55,31 @@ def test_a_stopped_daemon_is_given_up_on(profd):
         for command in "status", "snapshot":
             assert "stopped or stuck" in daemon.ctl(command, "--timeout", "200ms", status=1).stderr
     assert daemon.status()["recording"]
+
+
+def test_a_snapshot_is_replaced_only_by_force(profd, tmp_path):
+    daemon = profd()
+    (target := tmp_path / "out").touch()
+    first = daemon.snapshot("-o", target, "--reason", "first")
+    (link := tmp_path / "link").symlink_to(target)
+    for path in target, link:
+        assert "--force" in daemon.ctl("snapshot", "-o", path, status=1).stderr
+    assert first.info()["reason"] == "first" and daemon.status()["snapshots_streamed"] == 1
+    assert daemon.snapshot("-o", target, "--force", "--reason", "new").info()["reason"] == "new"
+
+
+def test_a_snapshot_that_appears_meanwhile_is_not_replaced(profd, tmp_path):
+    daemon = profd()
+    target = tmp_path / "out"
+    with stopped(daemon):
+        slow = subprocess.Popen([PROFCTL, "--socket", daemon.socket, "snapshot", "-o", target],
+                                stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL,
+                                stderr=subprocess.PIPE, text=True)
+        # It opens its socket once it has checked the path.
+        wait_until(lambda: any(fd.is_socket() for fd in Path(f"/proc/{slow.pid}/fd").iterdir()))
+        first = write(target, reason="first")
+    assert "is a snapshot already" in slow.communicate()[1] and slow.returncode == 1
+    assert first.info()["reason"] == "first"
 
 
 def test_the_status_shows_the_true_costs(profd):
