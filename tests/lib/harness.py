@@ -64,14 +64,14 @@ def compile_workload(source, output, *flags, compiler="gcc"):
 
 
 def conda_program(package, name):
-    """A program that is newer than Debian 12's. It is fetched once."""
+    """A program that is newer than Debian 12's. Each version of PACKAGE is fetched once."""
     need_root()
-    program = TOOLS / name / "bin" / name
+    prefix = TOOLS / "conda" / package.replace("=", "-")
+    program = prefix / "bin" / name
     if not program.exists():
         if not shutil.which("micromamba"):
             pytest.skip(f"{package} comes from conda-forge, which needs micromamba")
-        run("micromamba", "create", "-qy", "-p", TOOLS / name, "-c", "conda-forge", package,
-            timeout=600)
+        run("micromamba", "create", "-qy", "-p", prefix, "-c", "conda-forge", package, timeout=600)
     return program
 
 
