@@ -9,8 +9,9 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 
-from rig import (BUILD, PROFVIEW, ROOT, Word, background, info, measure, perf, profd, run, scratch,
-                 show, workload)
+from harm import CASES, measure_cases
+from rig import (BUILD, PROFVIEW, ROOT, Word, background, build_workload, info, measure, perf,
+                 profd, run, scratch, show, stacks_of, workload)
 
 WORKLOADS = ("mix", "web", "database")
 WARM_UP_SECONDS = 5
@@ -103,16 +104,11 @@ def pauses() -> None:
                  f"{facts['complete_stack_share']:.2%} of stacks complete")
 
 
-def build_workload(name: str, folder: Path) -> Path:
-    run("gcc", "-O2", "-pthread", "-D_GNU_SOURCE", "-fno-optimize-sibling-calls", "-o",
-        folder / name, ROOT / f"tests/workloads/{name}.c")
-    return folder / name
-
-
 def hard_cases() -> None:
     """Ten seconds of each at default settings, beside a bystander that should keep its stacks."""
     with scratch() as folder:
-        stress, chain = build_workload("stress", folder), build_workload("chain", folder)
+        stress = build_workload(ROOT / "tests/workloads/stress.c", folder)
+        chain = build_workload(ROOT / "tests/workloads/chain.c", folder)
         with background(stress, "sleepers", "2000", "60") as sleepers:
             assert sleepers.stdout and sleepers.stdout.readline()
             with profd() as daemon:
@@ -132,8 +128,7 @@ def hard_cases() -> None:
                 share, memory = daemon.machine_share(10), daemon.mebibytes()
                 path, seconds = daemon.snapshot()
                 facts = info(path)
-                lines = run(PROFVIEW, "script", "--json", "--comm", "bystander", path).splitlines()
-            stacks = [";".join(json.loads(line)["stack"]) for line in lines]
+                stacks = [";".join(stack) for stack in stacks_of(path, "bystander")]
             whole = sum("main;outer;inner;leaf" in stack for stack in stacks) / len(stacks)
             show(name, f"{share:.2%} of the machine, {memory:.0f} MiB, snapshot "
                  f"{seconds * 1e3:.0f} ms, {facts['lost_samples']} lost, "
@@ -175,13 +170,22 @@ def full_history() -> None:
         show("changes reported in this steady load", str(len(changes)))
 
 
+def harm() -> None:
+    """Each hostile workload beside a bystander, and then all together. It takes 5 minutes."""
+    measure_cases([word for word in sys.argv[1:] if word in CASES] or CASES)
+
+
 def main() -> None:
     usual: list[Callable[[], None]] = [side_by_side, cost, pauses, hard_cases, waits,
                                        large_file, large_host]
-    parts = {part.__name__.replace("_", "-"): part for part in [*usual, full_history]}
-    if not set(sys.argv[1:]) <= set(parts):
-        sys.exit(f"usage: ./run bench [{' | '.join(parts)}]...")
-    for part in [parts[name] for name in sys.argv[1:]] or usual:
+    parts = {part.__name__.replace("_", "-"): part for part in [*usual, full_history, harm]}
+    names = sys.argv[1:]
+    if "harm" in names:
+        names = [name for name in names if name not in CASES]
+    if not set(names) <= set(parts):
+        sys.exit(f"usage: ./run bench [{' | '.join(parts)}]...\n"
+                 f"       ./run bench harm [{' | '.join(CASES)}]...")
+    for part in [parts[name] for name in names] or usual:
         print(part.__doc__, flush=True)
         part()
 

@@ -7,7 +7,7 @@ import signal
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -59,6 +59,18 @@ def background(*command: Word) -> Iterator[subprocess.Popen[bytes]]:
 
 def workload(name: str) -> Path:
     return ROOT / f"tests/bench/workloads/{name}.sh"
+
+
+def build_workload(source: Path, folder: Path) -> Path:
+    program = folder / source.stem
+    run("gcc", "-O2", "-pthread", "-D_GNU_SOURCE", "-fno-optimize-sibling-calls", "-o", program,
+        source)
+    return program
+
+
+def stacks_of(snapshot: Path, comm: str) -> list[list[str]]:
+    lines = run(PROFVIEW, "script", "--json", "--comm", comm, snapshot).splitlines()
+    return [json.loads(line)["stack"] for line in lines]
 
 
 def info(snapshot: Path) -> Any:
@@ -129,9 +141,10 @@ class Profd:
 
 
 @contextmanager
-def profd(*settings: str, config: Word = "/dev/null") -> Iterator[Profd]:
+def profd(*settings: str, config: Word = "/dev/null",
+          wrapper: Sequence[str] = ()) -> Iterator[Profd]:
     with scratch() as folder:
-        command: list[Word] = [BUILD / "daemon/profd", "--config", config, "--socket",
+        command: list[Word] = [*wrapper, BUILD / "daemon/profd", "--config", config, "--socket",
                                folder / "control", "--snapshot-dir", folder]
         command += [word for setting in settings for word in ("--set", f"Recorder.{setting}")]
         start = time.perf_counter()
