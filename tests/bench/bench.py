@@ -171,7 +171,7 @@ def full_history() -> None:
 
 
 def harm() -> None:
-    """Each hostile workload beside a bystander, and then all together. It takes 5 minutes."""
+    """Each hostile workload beside a bystander, and then all together. About 5 minutes."""
     measure_cases([word for word in sys.argv[1:] if word in CASES] or CASES)
 
 

@@ -1,12 +1,13 @@
 """What hostile workloads make the daemon cost, at default settings and the service's priority."""
 
 import os
+import subprocess
 import time
 from contextlib import ExitStack
 from pathlib import Path
 
 import tenants
-from rig import Profd, profd, show, stacks_of
+from rig import Process, Profd, profd, running, show, stacks_of
 from tenants import Tenant
 
 SETTLE_SECONDS = 2
@@ -34,10 +35,19 @@ def highest_core_share(daemon: Profd) -> float:
                for (start, used_before), (end, used) in windows)
 
 
+def try_snapshot(daemon: Profd) -> str:
+    try:
+        snapshot, seconds = daemon.snapshot()
+        stacks = stacks_of(snapshot, tenants.BYSTANDER_COMM)
+    except subprocess.CalledProcessError as failure:
+        return f"no snapshot of the bystander: {failure.stderr.strip()}"
+    return f"snapshot {seconds * 1e3:.0f} ms, bystander {tenants.whole_share(stacks):.1%}"
+
+
 def measure_beside(hogs: list[Tenant], programs: Path) -> str:
     with profd(wrapper=tenants.AT_SERVICE_PRIORITY) as daemon, ExitStack() as processes:
-        def start(tenant: Tenant, uid: int) -> tenants.Process:
-            return processes.enter_context(tenants.running(tenant.command(uid, programs)))
+        def start(tenant: Tenant, uid: int) -> Process:
+            return processes.enter_context(running(tenant.command(uid, programs)))
 
         started = [start(hog, tenants.HOG_UID - index) for index, hog in enumerate(hogs)]
         for process in started:
@@ -46,12 +56,9 @@ def measure_beside(hogs: list[Tenant], programs: Path) -> str:
         # The first reading of each file belongs in this pause.
         time.sleep(SETTLE_SECONDS)
         share = highest_core_share(daemon)
-        snapshot, seconds = daemon.snapshot()
+        outcome = try_snapshot(daemon)
         peak_mib = tenants.peak_rss_mib(Path(f"/proc/{daemon.pid}/status").read_text())
-        processes.close()
-        whole = tenants.whole_share(stacks_of(snapshot, tenants.BYSTANDER_COMM))
-    return (f"peak {peak_mib:.0f} MiB, {share:.1%} of a core, snapshot {seconds * 1e3:.0f} ms, "
-            f"bystander {whole:.1%}")
+    return f"peak {peak_mib:.0f} MiB, {share:.1%} of a core, {outcome}"
 
 
 def measure_cases(names: list[str]) -> None:

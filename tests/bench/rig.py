@@ -17,8 +17,10 @@ ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / os.environ.get("PROFD_BUILD", "build")
 PROFVIEW = BUILD / "client/profview"
 MIB = 1 << 20
+STOP_SECONDS = 5
 
 Word = str | Path
+Process = subprocess.Popen[bytes]
 
 
 def run(*command: Word) -> str:
@@ -47,14 +49,22 @@ def scratch() -> Iterator[Path]:
 
 
 @contextmanager
-def background(*command: Word) -> Iterator[subprocess.Popen[bytes]]:
-    with scratch() as folder, subprocess.Popen(command, cwd=folder, start_new_session=True,
-                                               stdout=subprocess.PIPE) as process:
+def running(command: Sequence[Word], folder: Word = "/",
+            ending: signal.Signals = signal.SIGKILL) -> Iterator[Process]:
+    """The command and all its children get that signal afterwards."""
+    with subprocess.Popen(command, cwd=folder, stdin=subprocess.PIPE, stdout=subprocess.PIPE,
+                          bufsize=0, start_new_session=True) as process:
         try:
             yield process
         finally:
             with suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGTERM)
+                os.killpg(process.pid, ending)
+
+
+@contextmanager
+def background(*command: Word) -> Iterator[Process]:
+    with scratch() as folder, running(command, folder, signal.SIGTERM) as process:
+        yield process
 
 
 def workload(name: str) -> Path:
@@ -159,6 +169,10 @@ def profd(*settings: str, config: Word = "/dev/null",
                 yield daemon
             finally:
                 process.terminate()
+                # One that a workload has swamped can take minutes to stop.
+                with suppress(subprocess.TimeoutExpired):
+                    process.wait(STOP_SECONDS)
+                process.kill()
 
 
 @dataclass

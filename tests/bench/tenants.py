@@ -3,14 +3,12 @@
 import os
 import re
 import select
-import signal
-import subprocess
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from rig import ROOT, build_workload, scratch, sum_of
+from rig import ROOT, Process, build_workload, scratch, sum_of
 
 HOG_UID = 65534  # nobody
 BYSTANDER_UID = 64900  # Debian gives it to no account.
@@ -23,8 +21,6 @@ EMPTY_TMP = "mount -t tmpfs none /tmp"
 # Nobody reads the descriptor, so each request waits until the tenant has died.
 HUNG_TMP = ("exec 3<>/dev/fuse; mount --internal-only --no-canonicalize -t fuse "
             "-o fd=3,rootmode=40777,user_id=0,group_id=0,allow_other hung /tmp")
-
-Process = subprocess.Popen[bytes]
 
 
 @dataclass(frozen=True)
@@ -60,7 +56,7 @@ def hostile(scale: float = 1) -> dict[str, Tenant]:
         "long-jit-names": Tenant("exec generated long-names 1000"),
         "big-jit-maps": Tenant(f"exec generated workers 16 {scaled(400000)} hot_function"),
         "hung-tmp": Tenant("exec generated workers 100 0 -", mount_tmp=HUNG_TMP),
-        "touched-binary": Tenant('cp "$(command -v large)" /tmp; exec /tmp/large 10'),
+        "touched-binary": Tenant('cp "$(command -v large)" /tmp; exec /tmp/large 2'),
     }
 
 
@@ -86,18 +82,6 @@ def built_programs() -> Iterator[Path]:
         for source in sources():
             build_workload(source, folder).chmod(0o755)
         yield folder
-
-
-@contextmanager
-def running(command: list[str]) -> Iterator[Process]:
-    """The command and all its children are killed afterwards."""
-    with subprocess.Popen(command, cwd="/", stdin=subprocess.PIPE, stdout=subprocess.PIPE,
-                          bufsize=0, start_new_session=True) as process:
-        try:
-            yield process
-        finally:
-            with suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
 
 
 def await_ready(process: Process) -> None:

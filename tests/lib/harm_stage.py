@@ -5,6 +5,7 @@ import time
 import harm_checks
 import tenants
 from harness import SANITIZED, read_proc, run, wait_until
+from rig import running
 from tenants import BYSTANDER_UID, HOG_UID
 
 ROUNDS = 3
@@ -32,7 +33,7 @@ class Stage:
         self.daemon = self._profd(*settings, wrapper=tenants.AT_SERVICE_PRIORITY, **options)
 
     def launch(self, command):
-        return self._processes.enter_context(tenants.running(command))
+        return self._processes.enter_context(running(command))
 
     def start(self, tenant, uid=HOG_UID):
         return self.launch(tenant.command(uid, self._programs))

@@ -1,11 +1,12 @@
-// large COUNT: has 200,000 functions, and keeps touching its own file. After every few touches it
-// starts itself again. It must be run by a path that its user owns.
+// large COUNT: has 400,000 functions, and keeps touching its own file and starting itself again.
+// It must be run by a path that its user owns.
 #include "harm.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#define TOUCHES_A_RUN 5
+#define RUN_MS 50
+#define REST_MS 600
 
 __asm__(".pushsection .text\n"
         ".macro filler\n"
@@ -16,20 +17,17 @@ __asm__(".pushsection .text\n"
         ".cfi_endproc\n"
         ".size one_of_the_many_functions_of_a_large_program_\\@, 1\n"
         ".endm\n"
-        ".rept 200000\n"
+        ".rept 400000\n"
         "filler\n"
         ".endr\n"
         ".popsection");
 
-FRAME static void touch_and_compute(const char *path) {
-    require(utimensat(AT_FDCWD, path, NULL, 0) == 0, "utimensat");
-    spin(20);
-}
-
 int main(int argc, char **argv) {
     require(argc == 2, "usage");
-    for (int i = 0; i < TOUCHES_A_RUN; i++)
-        touch_and_compute(argv[0]);
+    spin(RUN_MS);
+    // A file that changes before the recorder has got to its samples would not be read at all.
+    usleep(REST_MS * 1000);
+    require(utimensat(AT_FDCWD, argv[0], NULL, 0) == 0, "utimensat");
     long runs_left = number(argv[1]);
     if (runs_left == 0)
         say_ready();
