@@ -1,25 +1,13 @@
 import pytest
 
-import harness
-import image
 import service
-from guest import Guest
 
 
 @pytest.fixture(scope="session")
 def installed(tmp_path_factory):
     """A clean guest in which the package was installed, and nothing else was done."""
-    harness.need_root()
-    guest = Guest(image.debian(service.package()), tmp_path_factory.mktemp("guest"))
-    try:
-        guest.boot()
-        guest.write("/root/profd.deb", service.package().read_bytes())
-        guest.run("dpkg -i /root/profd.deb; sync", timeout=300)
-        guest.started_by_itself = guest.succeeds("systemctl is-active profd.service")
+    with service.installed(tmp_path_factory.mktemp("guest")) as guest:
         yield guest
-    finally:
-        guest.cut_power()
-        guest.disk.unlink()
 
 
 @pytest.fixture

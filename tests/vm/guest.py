@@ -11,7 +11,8 @@ from harness import Snapshot, run
 from image import HERE
 
 MACHINES = {
-    "x86_64": (["-M", "q35", "-cpu", "max"], "ttyS0"),
+    # Under qemu 7.2, Linux 6.12's allocator finds its flags register damaged after cmpxchg16b.
+    "x86_64": (["-M", "q35", "-cpu", "max,cx16=off"], "ttyS0"),
     # The architected algorithm for pointer authentication is very slow to emulate.
     "aarch64": (["-M", "virt", "-cpu", "max,pauth-impdef=on,sve=off"], "ttyAMA0"),
 }
@@ -19,16 +20,33 @@ BOOT_SECONDS = 300
 
 
 class Guest:
-    def __init__(self, image, folder, architecture="x86_64", compiler=("gcc",)):
+    """Debian with systemd, on a copy of the image's disk."""
+
+    cpus = 2
+
+    def __init__(self, image, folder, architecture="x86_64", compiler=("gcc",), memory="768M"):
         self.image, self.folder, self.architecture = image, folder, architecture
-        self.compiler = compiler
+        self.compiler, self.memory = compiler, memory
         self.disk, self.console = folder / "disk", folder / "console"
         self.process = None
         self.programs = set()
         self.fetched = 0
-        run("cp", "--sparse=always", image / "disk", self.disk)
         run(*compiler, "-O2", "-D_GNU_SOURCE", "-o", folder / "agent", HERE / "agent.c")
-        run("debugfs", "-w", "-R", "write agent /agent", self.disk, cwd=folder)
+        self._make_disk()
+
+    def _make_disk(self):
+        run("cp", "--sparse=always", self.image / "disk", self.disk)
+        run("debugfs", "-w", "-R", "write agent /agent", self.disk, cwd=self.folder)
+
+    def _disk_options(self):
+        return ["-device", "nvme,drive=root,serial=root"]
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *exception):
+        self.cut_power()
+        self.disk.unlink()
 
     def boot(self, *kernel_options):
         machine, console = MACHINES[self.architecture]
@@ -38,11 +56,11 @@ class Guest:
         with theirs:
             self.process = subprocess.Popen([
                 "setpriv", "--pdeathsig", "KILL", f"qemu-system-{self.architecture}", *machine,
-                "-accel", "tcg", "-smp", "2", "-m", "768M", "-nodefaults", "-nic", "none",
-                "-display", "none", "-no-reboot", "-serial", f"file:{self.console}",
+                "-accel", "tcg", "-smp", str(self.cpus), "-m", self.memory, "-nodefaults",
+                "-nic", "none", "-display", "none", "-no-reboot", "-serial", f"file:{self.console}",
                 "-kernel", self.image / "vmlinuz", "-append", " ".join(options),
                 "-drive", f"file={self.disk},format=raw,if=none,id=root,cache=unsafe",
-                "-device", "nvme,drive=root,serial=root", "-device", "virtio-serial-pci",
+                *self._disk_options(), "-device", "virtio-serial-pci",
                 "-chardev", f"socket,id=agent,fd={theirs.fileno()}",
                 "-device", "virtserialport,chardev=agent",
             ], stdin=subprocess.DEVNULL, pass_fds=[theirs.fileno()])

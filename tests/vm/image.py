@@ -9,7 +9,8 @@ from harness import ROOT, run
 
 CACHE = ROOT / "build-vm"
 HERE = Path(__file__).parent
-BASE_PACKAGES = ["systemd", "systemd-sysv", "dbus", "kmod", "mount", "e2fsprogs", "bindfs"]
+BASE_PACKAGES = ["systemd", "systemd-sysv", "dbus", "kmod", "mount", "e2fsprogs", "bindfs",
+                 "redis-server"]
 DISK_SIZE = "2G"
 
 
@@ -37,8 +38,8 @@ def add_kernel(folder, root):
     package = next(folder.glob("linux-image-*.deb"))
     run("dpkg-deb", "--extract", package, folder / "kernel")
     next(folder.glob("kernel/boot/vmlinuz-*")).rename(folder / "vmlinuz")
-    modules = next(folder.glob("kernel/lib/modules/*"))
-    (root / "lib/modules").mkdir(exist_ok=True)
+    modules = next(folder.glob("kernel/**/lib/modules/*"))
+    (root / "lib/modules").mkdir(parents=True, exist_ok=True)
     modules.rename(root / "lib/modules" / modules.name)
     run("depmod", "--basedir", root, modules.name)
     shutil.rmtree(folder / "kernel")
@@ -65,8 +66,8 @@ def make_disk(folder, root):
     (units / "multi-user.target.wants").mkdir(parents=True, exist_ok=True)
     shutil.copy(HERE / "agent.service", units)
     (units / "multi-user.target.wants/agent.service").symlink_to("../agent.service")
-    # Without udev, a login prompt would wait for its device in vain.
-    for unit in "getty.target", "systemd-logind.service", "timers.target":
+    # Without udev, a login prompt would wait for its device in vain. Tests start their own Redis.
+    for unit in "getty.target", "systemd-logind.service", "timers.target", "redis-server.service":
         (units / unit).symlink_to("/dev/null")
     run("mke2fs", "-q", "-t", "ext4", "-d", root, folder / "disk", DISK_SIZE)
 

@@ -1,8 +1,11 @@
 """The installed service, as the tests change it and put it back."""
 
 import time
+from contextlib import contextmanager
 
-from harness import ROOT, wait_until
+import image
+from guest import Guest
+from harness import ROOT, need_root, wait_until
 
 CONFIG_DROP_IN = "/etc/profd/profd.conf.d/test.conf"
 UNIT_DROP_IN = "/etc/systemd/system/profd.service.d/test.conf"
@@ -14,6 +17,17 @@ def package():
     packages = list(ROOT.glob("build-deb/profd_*.deb"))
     assert len(packages) == 1, "run `./run deb` first"
     return packages[0]
+
+
+@contextmanager
+def installed(folder, **options):
+    need_root()
+    with Guest(image.debian(package()), folder, **options) as guest:
+        guest.boot()
+        guest.write("/root/profd.deb", package().read_bytes())
+        guest.run("dpkg -i /root/profd.deb; sync", timeout=300)
+        guest.started_by_itself = guest.succeeds("systemctl is-active profd.service")
+        yield guest
 
 
 def configure(guest, text, then="systemctl reload profd"):

@@ -25,14 +25,11 @@ def arm(tmp_path_factory):
     image = cross.arm_debian()
     installed = cross.build_profd(image)
     guest = Guest(image, tmp_path_factory.mktemp("arm"), "aarch64", [f"{cross.TRIPLET}-gcc"])
-    try:
+    with guest:
         guest.boot()
         guest.run("tar --extract --keep-directory-symlink -C /", input=installed.read_bytes())
         guest.run("systemd-sysusers; systemctl daemon-reload; systemctl start profd", timeout=300)
         yield guest
-    finally:
-        guest.cut_power()
-        guest.disk.unlink()
 
 
 @pytest.mark.parametrize("protection", ["none", "standard", "pac-ret+leaf+b-key"])
