@@ -88,10 +88,13 @@ def test_a_bad_reload_changes_nothing_and_a_good_one_keeps_the_history(guest):
     service.configure(guest, "[Recorder]\nFrequency=fast\n", then="! systemctl reload profd")
     assert any("test.conf:2" in entry["MESSAGE"] for entry in guest.journal())
     assert guest.status()["events"][0]["frequency"] == 99
+    reloaded_ns = service.now_ns(guest)
     service.configure(guest, "[Recorder]\nFrequency=49\n")
     status = guest.status()
     assert (status["pid"], status["events"][0]["frequency"]) == (pid, 49)
-    assert_kept(guest.snapshot(), "reloaded", times)
+    snapshot = guest.snapshot()
+    assert_kept(snapshot, "reloaded", times)
+    assert service.losses(snapshot, "", since_ns=reloaded_ns) == []
 
 
 @pytest.mark.parametrize("ending", [pytest.param("power cut", marks=pytest.mark.short), "panic"])
