@@ -7,7 +7,7 @@ import signal
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,8 +17,10 @@ ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / os.environ.get("PROFD_BUILD", "build")
 PROFVIEW = BUILD / "client/profview"
 MIB = 1 << 20
+STOP_SECONDS = 5
 
 Word = str | Path
+Process = subprocess.Popen[bytes]
 
 
 def run(*command: Word) -> str:
@@ -47,18 +49,38 @@ def scratch() -> Iterator[Path]:
 
 
 @contextmanager
-def background(*command: Word) -> Iterator[subprocess.Popen[bytes]]:
-    with scratch() as folder, subprocess.Popen(command, cwd=folder, start_new_session=True,
-                                               stdout=subprocess.PIPE) as process:
+def running(command: Sequence[Word], folder: Word = "/",
+            ending: signal.Signals = signal.SIGKILL) -> Iterator[Process]:
+    """The command and all its children get that signal afterwards."""
+    with subprocess.Popen(command, cwd=folder, stdin=subprocess.PIPE, stdout=subprocess.PIPE,
+                          bufsize=0, start_new_session=True) as process:
         try:
             yield process
         finally:
             with suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGTERM)
+                os.killpg(process.pid, ending)
+
+
+@contextmanager
+def background(*command: Word) -> Iterator[Process]:
+    with scratch() as folder, running(command, folder, signal.SIGTERM) as process:
+        yield process
 
 
 def workload(name: str) -> Path:
     return ROOT / f"tests/bench/workloads/{name}.sh"
+
+
+def build_workload(source: Path, folder: Path) -> Path:
+    program = folder / source.stem
+    run("gcc", "-O2", "-pthread", "-D_GNU_SOURCE", "-fno-optimize-sibling-calls", "-o", program,
+        source)
+    return program
+
+
+def stacks_of(snapshot: Path, comm: str) -> list[list[str]]:
+    lines = run(PROFVIEW, "script", "--json", "--comm", comm, snapshot).splitlines()
+    return [json.loads(line)["stack"] for line in lines]
 
 
 def info(snapshot: Path) -> Any:
@@ -129,9 +151,10 @@ class Profd:
 
 
 @contextmanager
-def profd(*settings: str, config: Word = "/dev/null") -> Iterator[Profd]:
+def profd(*settings: str, config: Word = "/dev/null",
+          wrapper: Sequence[str] = ()) -> Iterator[Profd]:
     with scratch() as folder:
-        command: list[Word] = [BUILD / "daemon/profd", "--config", config, "--socket",
+        command: list[Word] = [*wrapper, BUILD / "daemon/profd", "--config", config, "--socket",
                                folder / "control", "--snapshot-dir", folder]
         command += [word for setting in settings for word in ("--set", f"Recorder.{setting}")]
         start = time.perf_counter()
@@ -146,6 +169,10 @@ def profd(*settings: str, config: Word = "/dev/null") -> Iterator[Profd]:
                 yield daemon
             finally:
                 process.terminate()
+                # One that a workload has swamped can take minutes to stop.
+                with suppress(subprocess.TimeoutExpired):
+                    process.wait(STOP_SECONDS)
+                process.kill()
 
 
 @dataclass
