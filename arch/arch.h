@@ -1,7 +1,7 @@
 // What profd knows of a processor: one constant table each. All of them build on every host.
 //
-// To port: copy a table, fill it in from the psABI and the kernel's asm/perf_regs.h, asm/ptrace.h and
-// asm/sigcontext.h, list it in arch.c and meson.build, and add a case to
+// To port: copy a table, fill it in from the psABI and the kernel's asm/perf_regs.h, asm/ptrace.h
+// and asm/sigcontext.h, list it in arch.c and meson.build, and add a case to
 // tests/e2e/stacks/test_unwinder.py.
 #pragma once
 

@@ -9,8 +9,13 @@ const struct arch arch_x86_64 = {
     .perf_mask = ARCH_BITS(0, 8) | ARCH_BITS(16, 23),
     .perf_slots = {17, {0, 3, 2, 1, 4, 5, 6, 7, ARCH_PC, 8, 9, 10, 11, 12, 13, 14, 15}},
     .compat = &arch_i386,
-    .saved = {.words = 21, .pc = 16, .sp = 19, .syscall = 15, .arguments = {14, 13, 12, 7},
-              .mode = 17, .compat_mode = 0x23, // The code segment.
+    .saved = {.words = 21,
+              .pc = 16,
+              .sp = 19,
+              .syscall = 15,
+              .arguments = {14, 13, 12, 7},
+              .mode = 17,
+              .compat_mode = 0x23, // The code segment.
               .has_own_order = true,
               .word_of_slot = {10, 5, 11, 12, 13, 14, 4, 19, 16, 9, 8, 7, 6, 3, 2, 1, 0}},
     .sp = 7,

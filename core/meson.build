@@ -65,6 +65,7 @@ recording = declare_dependency(
       'process/locate.c',
       'process/procfs.c',
       'process/ranges.c',
+      'process/tenant_id.c',
       'symbols/demangle.c',
       'symbols/elf_file.c',
       'symbols/elf_stubs.c',

@@ -5,6 +5,8 @@
 #include "daemon/control/methods.h"
 #include "daemon/notify.h"
 #include "daemon/rules/wait.h"
+#include "daemon/sources/sources.h"
+#include "daemon/sources/waits/waits.h"
 
 #include <signal.h>
 
@@ -28,40 +30,21 @@ static void on_rule_fired(void *context, const struct trigger *trigger) {
     snapshots_trigger(&daemon->snapshots, trigger);
 }
 
-// The owner of the folder is known without any lock of the process's.
-static uint32_t uid_of(uint32_t pid) {
-    char path[32];
-    struct stat folder;
-    snprintf(path, sizeof path, "/proc/%u", pid);
-    return stat(path, &folder) == 0 ? folder.st_uid : TENANT_NO_UID;
-}
-
 static void on_long_wait(void *context, const struct long_wait *wait) {
     struct daemon *daemon = context;
-    rules_wait_report(daemon->rules, &(struct rules_wait){.tid = wait->tid,
-                                                          .uid = uid_of(wait->pid),
-                                                          .comm = wait->comm,
-                                                          .process = wait->process,
-                                                          .unit = wait->unit,
-                                                          .cgroup = wait->unit,
-                                                          .duration_ns = wait->duration_ns,
-                                                          .length_ns = wait->length_ns,
-                                                          .is_ongoing = wait->is_ongoing});
+    rules_wait_report(daemon->rules, wait);
 }
 
 static void watch_waits(struct daemon *daemon) {
+    struct source *waits = recorder_source(daemon->recorder, &source_waits);
+    struct waits_status status = waits_read_status(waits);
     uint64_t lengths_ns[RULES_MAX];
     size_t count = rules_wait_lengths(daemon->rules, lengths_ns);
-    int r = recorder_watch_waits(daemon->recorder, lengths_ns, count, on_long_wait, daemon);
-    if (r < 0) {
+    int r = waits_watch(waits, lengths_ns, count, on_long_wait, daemon);
+    if (r < 0)
         rules_wait_warn(daemon->rules, strerror(-r));
-        return;
-    }
-    CLEANUP(json_object_putp) json_object *status = json_object_new_object();
-    recorder_describe(daemon->recorder, &status);
-    const char *why_off = json_get_text(json_get(status, "waits", json_type_object), "why");
-    if (*why_off)
-        rules_wait_warn(daemon->rules, why_off);
+    else if (!status.is_on)
+        rules_wait_warn(daemon->rules, status.why_off.text);
 }
 
 static void on_reload_begun(void *context UNUSED) {
@@ -166,10 +149,11 @@ static void warn_of_missing_capabilities(void) {
 }
 
 static int start_recording(struct daemon *daemon, struct error *error) {
-    struct recorder_store store = daemon->systemd.store;
-    daemon->systemd.store.fd = -1;
-    int r =
-        recorder_new(&daemon->config->recorder, store, &daemon->mailbox, &daemon->recorder, error);
+    struct recorder_setup setup = {.source_types = source_types,
+                                   .main_mailbox = &daemon->mailbox,
+                                   .store_fd = take_fd(&daemon->systemd.store_fd),
+                                   .is_store_kept = daemon->systemd.is_store_kept};
+    int r = recorder_new(&daemon->config->recorder, setup, &daemon->recorder, error);
     if (r < 0)
         return r;
     daemon->rule_sink = (struct rule_sink){.submit = on_rule_fired, .context = daemon};

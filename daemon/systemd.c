@@ -20,8 +20,8 @@ static ino_t inode_of(int fd) {
 static void take_descriptor(struct systemd *systemd, int fd, const char *name) {
     bool is_history = streq(name, NOTIFY_HISTORY_NAME);
     bool is_listening = !is_history && sd_is_socket(fd, AF_UNIX, SOCK_STREAM, true) > 0;
-    if (is_history && systemd->store.fd < 0) {
-        systemd->store.fd = fd;
+    if (is_history && systemd->store_fd < 0) {
+        systemd->store_fd = fd;
     } else if (is_listening && (systemd->control_fd < 0 || streq(name, "control"))) {
         closep(&systemd->control_fd);
         systemd->control_fd = fd;
@@ -34,13 +34,13 @@ static void take_descriptor(struct systemd *systemd, int fd, const char *name) {
 void systemd_open(struct systemd *systemd) {
     CLEANUP(freep) char **names = NULL;
     *systemd =
-        (struct systemd){.control_fd = -1, .store = {.fd = -1, .is_kept = notify_is_heard()}};
+        (struct systemd){.control_fd = -1, .store_fd = -1, .is_store_kept = notify_is_heard()};
     int count = sd_listen_fds_with_names(true, &names);
     for (int i = 0; i < count; i++) {
         take_descriptor(systemd, SD_LISTEN_FDS_START + i, names[i]);
         free(names[i]);
     }
-    systemd->store_inode = inode_of(systemd->store.fd);
+    systemd->store_inode = inode_of(systemd->store_fd);
 }
 
 static int on_watchdog(sd_event_source *source, uint64_t time_us UNUSED, void *context) {
@@ -77,5 +77,5 @@ int systemd_attach(struct systemd *systemd, sd_event *loop, struct recorder *rec
 void systemd_release(struct systemd *systemd) {
     systemd->watchdog = sd_event_source_disable_unref(systemd->watchdog);
     closep(&systemd->control_fd);
-    closep(&systemd->store.fd);
+    closep(&systemd->store_fd);
 }

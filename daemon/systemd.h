@@ -8,9 +8,10 @@
 
 // The main thread's.
 struct systemd {
-    int control_fd;              // The listening socket, or -1. For the caller to take.
-    struct recorder_store store; // Likewise.
-    ino_t store_inode;           // Of the history that was handed to us, or 0.
+    int control_fd;     // The listening socket, or -1. For the caller to take.
+    int store_fd;       // The history of an earlier run. Likewise.
+    bool is_store_kept; // systemd will keep a history for us.
+    ino_t store_inode;  // Of the history that was handed to us, or 0.
 
     struct recorder *recorder;
     sd_event_source *watchdog;

@@ -70,6 +70,8 @@ static void show_recorder(json_object *reply) {
     show_line("Lost", "%ju samples", number(reply, "lost_samples"));
     if (number(reply, "resolver_restarts") > 0)
         show_line("", "the resolver was replaced %ju times", number(reply, "resolver_restarts"));
+    if (number(reply, "log_lines_dropped") > 0)
+        show_line("", "%ju lines of the log, which was stuck", number(reply, "log_lines_dropped"));
 }
 
 static void show_overruns(json_object *reply) {
@@ -120,6 +122,12 @@ static void show_rule(json_object *rule) {
         show_line("", "fired %ju, held back %ju, last at %s", number(rule, "fired"),
                   number(rule, "held_back"), date(rule, "last_fired_ns").text);
         show_line("", "%s", json_get_text(rule, "last_measurement"));
+    }
+    json_object *held_back = json_get(rule, "held_back_for", json_type_array);
+    for (size_t i = 0; i < MIN(json_length(held_back), OVERRUNS_SHOWN); i++) {
+        json_object *entry = json_object_array_get_idx(held_back, i);
+        show_line("", "held back %ju for %.200s, last at %s", number(entry, "count"),
+                  json_get_text(entry, "who"), date(entry, "last_ns").text);
     }
 }
 

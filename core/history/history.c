@@ -36,7 +36,8 @@ static void start_chunk(struct history *history, struct history_stream *stream) 
     stream->journaled = chunk_position(stream->open);
 }
 
-static struct history_stream *find_stream(struct history *history, const struct chunk_stream *wanted) {
+static struct history_stream *find_stream(struct history *history,
+                                          const struct chunk_stream *wanted) {
     struct history_stream **link = &history->streams;
     for (; *link; link = &(*link)->next) {
         const struct chunk_stream *have = &(*link)->open->stream;
@@ -181,8 +182,13 @@ static int put_note(struct history *history, struct history_note note) {
     int text = chunk_intern_string(chunk, note.text ?: "");
     if (key < 0 || text < 0)
         return -ENOMEM;
-    struct chunk_note row = {.time_ns = note.time_ns, .duration_ns = note.duration_ns, .value = note.value,
-        .kind = note.kind, .cpu_plus_one = note.cpu_plus_one, .key = (uint32_t)key, .text = (uint32_t)text};
+    struct chunk_note row = {.time_ns = note.time_ns,
+                             .duration_ns = note.duration_ns,
+                             .value = note.value,
+                             .kind = note.kind,
+                             .cpu_plus_one = note.cpu_plus_one,
+                             .key = (uint32_t)key,
+                             .text = (uint32_t)text};
     int r = table_append(&chunk->tables[CHUNK_NOTES], &row);
     history_seal_if_full(history, history->streams, 0);
     return MIN(r, 0);
@@ -202,8 +208,12 @@ void history_note_late_losses(struct history *history) {
     struct history_unnoted late = history->unnoted;
     history->unnoted = (struct history_unnoted){0};
     if (late.end_ns != 0)
-        (void)history_add_note(history, (struct history_note){.kind = NOTE_LOSS, .time_ns = late.start_ns,
- .duration_ns = late.end_ns - late.start_ns, .value = late.count, .text = "out of memory"});
+        (void)history_add_note(history,
+                               (struct history_note){.kind = NOTE_LOSS,
+                                                     .time_ns = late.start_ns,
+                                                     .duration_ns = late.end_ns - late.start_ns,
+                                                     .value = late.count,
+                                                     .text = "out of memory"});
 }
 
 static const char *cause_of_loss(int code) {
@@ -397,12 +407,13 @@ static int export_block(const struct history *history, const struct history_bloc
 static void drop_block(struct history *history, struct history_stream *stream, size_t index) {
     struct history_block block = stream->blocks[index];
     remove_block(history, stream, index);
-    (void)history_add_note(history, (struct history_note){.kind = NOTE_LOSS,
-                                                          .time_ns = block.start_ns,
-                                                          .duration_ns = block.end_ns - block.start_ns,
-                                                          .value = block.samples,
-                                                          .key = stream->open->stream.name,
-                                                          .text = cause_of_loss(-EBADMSG)});
+    (void)history_add_note(history,
+                           (struct history_note){.kind = NOTE_LOSS,
+                                                 .time_ns = block.start_ns,
+                                                 .duration_ns = block.end_ns - block.start_ns,
+                                                 .value = block.samples,
+                                                 .key = stream->open->stream.name,
+                                                 .text = cause_of_loss(-EBADMSG)});
 }
 
 // -EAGAIN if a bad chunk was dropped.

@@ -67,8 +67,8 @@ struct history_note {
 // Goes on from the store in STORE_FD, which it takes, or starts afresh if that is -1.
 int history_new(int store_fd, struct history_limits limits, int64_t wall_offset_ns,
                 struct history **history);
-// An annex: a history for records that belong to one snapshot alone. Its chunks' serials never equal
-// the parent's.
+// An annex: a history for records that belong to one snapshot alone. Its chunks' serials never
+// equal the parent's.
 int history_new_annex(struct history *parent, struct history **annex);
 void history_free(struct history *history);
 DEFINE_CLEANUP(struct history, history_free)

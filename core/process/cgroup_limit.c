@@ -13,7 +13,8 @@ uint64_t cgroup_memory_limit(int root_fd) {
         if (cgroup)
             buffer_printf(&path, "sys/fs/cgroup%s/memory.max", cgroup);
     }
-    if (path.size == 0 || path.failed || buffer_read_file(&text, root_fd, (char *)path.data, KIB) < 0)
+    if (path.size == 0 || path.failed ||
+        buffer_read_file(&text, root_fd, (char *)path.data, KIB) < 0)
         return UINT64_MAX;
     uint64_t limit = strtoull((char *)text.data, NULL, 10);
     return limit == 0 ? UINT64_MAX : limit;

@@ -152,7 +152,8 @@ int locate_mapped_file(int proc_fd, const struct mapped_file *file,
     return fd;
 }
 
-int locate_stat_mapping(int proc_fd, uint32_t tid, uint64_t start, uint64_t end, struct file_key *key) {
+int locate_stat_mapping(int proc_fd, uint32_t tid, uint64_t start, uint64_t end,
+                        struct file_key *key) {
     struct mapping_link link = link_to_mapping(tid, start, end);
     struct statx status;
     if (statx(proc_fd, link.path, AT_STATX_DONT_SYNC, STATX_INO, &status) < 0)

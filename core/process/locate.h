@@ -28,9 +28,10 @@ struct locate_shortcut {
 int locate_mapped_file(int proc_fd, const struct mapped_file *file,
                        struct locate_shortcut shortcut);
 
-// What stat says of the file that the thread has mapped at exactly start..end: its device and inode.
-// -ENOENT if there is none. It can block only with that process.
-int locate_stat_mapping(int proc_fd, uint32_t tid, uint64_t start, uint64_t end, struct file_key *key);
+// What stat says of the file that the thread has mapped at exactly start..end: its device and
+// inode. -ENOENT if there is none. It can block only with that process.
+int locate_stat_mapping(int proc_fd, uint32_t tid, uint64_t start, uint64_t end,
+                        struct file_key *key);
 
 // Closing any copy of a descriptor waits for its FUSE server, beyond the reach of SIGKILL, and both
 // starting a child and exiting close them all. So where FUSE may lie underneath, this replaces *FD

@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 
-#define MAX_FILE_BYTES MIB // A status with 65,536 groups.
+#define MAX_FILE_BYTES MIB          // A status with 65,536 groups.
 #define MAPS_PIECE_BYTES (32 * KIB) // More than a line with a path of escaped newlines.
 #define PF_KTHREAD 0x00200000
 #define CONTAINER_ID_DIGITS 64
@@ -86,7 +86,8 @@ int procfs_read(int proc_fd, uint32_t pid, uint32_t tid, const char *name, struc
     return buffer_read_file(text, proc_fd, path, MAX_FILE_BYTES);
 }
 
-bool procfs_read_comm(int proc_fd, uint32_t pid, uint32_t tid, char comm[COMM_BYTES], struct buffer *text) {
+bool procfs_read_comm(int proc_fd, uint32_t pid, uint32_t tid, char comm[COMM_BYTES],
+                      struct buffer *text) {
     if (procfs_read(proc_fd, pid, tid, "comm", text) < 0 || text->size == 0)
         return false;
     snprintf(comm, COMM_BYTES, "%.*s", (int)text->size - 1, (char *)text->data);

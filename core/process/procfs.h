@@ -46,7 +46,8 @@ uint32_t procfs_namespace_pid(int proc_fd, uint32_t pid);
 int procfs_read(int proc_fd, uint32_t pid, uint32_t tid, const char *name, struct buffer *text);
 
 // A thread's name. TEXT is scratch space. False if it is gone.
-bool procfs_read_comm(int proc_fd, uint32_t pid, uint32_t tid, char comm[COMM_BYTES], struct buffer *text);
+bool procfs_read_comm(int proc_fd, uint32_t pid, uint32_t tid, char comm[COMM_BYTES],
+                      struct buffer *text);
 
 // Whether /proc has that thread or process. It can't block.
 bool procfs_has(int proc_fd, uint32_t tid);

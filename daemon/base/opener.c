@@ -385,8 +385,10 @@ void opener_close(struct opener *opener, int fd, struct resource resource) {
         close(fd);
         return;
     }
-    *job = (struct close_job){
-        .job = {.run = close_file, .destroy = free_close_job, .resource = resource, .must_run = true},
-        .fd = fd};
+    *job = (struct close_job){.job = {.run = close_file,
+                                      .destroy = free_close_job,
+                                      .resource = resource,
+                                      .must_run = true},
+                              .fd = fd};
     opener_post(opener, &job->job);
 }

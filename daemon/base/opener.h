@@ -1,13 +1,13 @@
 // The opener: the thread for everything that can hang on someone else's mount or process. When it
-// does hang, another takes its place, and that owner's jobs for that resource are refused until it is back.
-// No owner can have more than a few threads stuck. Any thread may call these functions.
+// does hang, another takes its place, and that owner's jobs for that resource are refused until it
+// is back. No owner can have more than a few threads stuck. Any thread may call these functions.
 //
 // Between jobs it reads the side-band rings, so that a new file is opened without a second wake-up.
 #pragma once
 
 #include "daemon/base/clock.h"
 
-#define OPENER_WAIT_NS NS_PER_SEC          // How long anyone should wait for one job.
+#define OPENER_WAIT_NS NS_PER_SEC         // How long anyone should wait for one job.
 #define OPENER_STUCK_NS (250 * NS_PER_MS) // After this, a thread is replaced.
 
 struct opener;

@@ -6,7 +6,6 @@
 
 #define CONFIG_MAX_EVENTS 16
 
-// Compared as bytes. A change from `frequency` on needs new rings.
 struct recorder_config {
     uint64_t history_ns;
     uint64_t history_bytes; // 0: from the number of CPUs.

@@ -1,10 +1,12 @@
 #include "daemon/control/status.h"
 
 #include "core/base/text.h"
+#include "core/perf/ring.h"
 #include "core/process/procfs.h"
 #include "daemon/base/log.h"
 #include "daemon/control/replies.h"
 #include "daemon/daemon.h"
+#include "daemon/sources/waits/waits.h"
 
 #include <fcntl.h>
 #include <sys/resource.h>
@@ -45,23 +47,82 @@ static void add_children(struct costs *costs, int proc_fd) {
                          (uint64_t)(ended.ru_utime.tv_usec + ended.ru_stime.tv_usec) * NS_PER_US;
 }
 
-static void describe_costs(const struct daemon *daemon, json_object **status) {
+static void describe_costs(const struct daemon *daemon, const struct recorder_status *recorder,
+                           json_object **status) {
     CLEANUP(closep) int proc_fd = open("/proc", O_PATH | O_CLOEXEC);
-    json_object *events = json_get(*status, "events", json_type_array);
     struct costs costs = {0};
     struct stat store;
     add_process(&costs, proc_fd, getpid());
     add_children(&costs, proc_fd);
     if (fstat(recorder_store_fd(daemon->recorder), &store) == 0)
         costs.memory_bytes += (uint64_t)store.st_blocks * S_BLKSIZE;
-    for (size_t i = 0; i < json_length(events); i++) {
-        json_object *event = json_object_array_get_idx(events, i);
-        costs.memory_bytes +=
-            (uint64_t)(json_get_int(event, "ring_bytes") * json_get_int(event, "cpus"));
-    }
+    for (size_t i = 0; i < recorder->feed_count; i++)
+        costs.memory_bytes += recorder->feeds[i].ring_bytes * (size_t)recorder->feeds[i].cpus;
     json_set_int(status, "memory_bytes", (int64_t)costs.memory_bytes);
     json_set_int(status, "cpu_ns", (int64_t)costs.cpu_ns);
     json_set_int(status, "cpus", sysconf(_SC_NPROCESSORS_ONLN));
+}
+
+static json_object *describe_event(const struct feed_status *feed) {
+    json_object *event = json_object_new_object();
+    json_set_text(&event, "name", feed->name);
+    json_set_int(&event, "frequency", (int64_t)feed->frequency);
+    json_set_int(&event, "period", (int64_t)feed->period);
+    json_set_int(&event, "cpus", feed->cpus);
+    json_set_int(&event, "ring_bytes", (int64_t)feed->ring_bytes);
+    json_set_int(&event, "lost_samples", (int64_t)feed->lost_samples);
+    return event;
+}
+
+static void describe_feeds(const struct daemon *daemon, const struct recorder_status *recorder,
+                           json_object **status) {
+    struct waits_status waits = waits_read_status(recorder_source(daemon->recorder, &source_waits));
+    json_object *waits_object = waits_describe(&waits);
+    json_object *events = json_object_new_array();
+    for (size_t i = 0; i < recorder->feed_count; i++) {
+        const struct feed_status *feed = &recorder->feeds[i];
+        if (feed->kind != STREAM_WAITS) {
+            json_push(&events, describe_event(feed));
+            continue;
+        }
+        json_set_int(&waits_object, "left_out", (int64_t)feed->lost_samples);
+        json_set_bool(&waits_object, "naming_wakers", waits.is_naming_wakers);
+    }
+    json_set(status, "events", events);
+    json_set(status, "waits", waits_object);
+}
+
+static json_object *describe_overruns(const struct overrun_list *overruns) {
+    json_object *list = json_object_new_array();
+    for (size_t i = 0; i < overruns->count; i++) {
+        const struct overrun *overrun = &overruns->entries[i];
+        json_object *entry = json_object_new_object();
+        json_set_text(&entry, "budget", overrun->budget);
+        overrun_describe_tenant(overrun, &entry);
+        json_set_int(&entry, "count", (int64_t)overrun->count);
+        json_set_int(&entry, "time_ns", (int64_t)overrun->last_ns + wall_offset_ns());
+        json_push(&list, entry);
+    }
+    return list;
+}
+
+static void describe_recorder(const struct daemon *daemon, json_object **status) {
+    struct recorder_status recorder;
+    recorder_read_status(daemon->recorder, &recorder);
+    // A daemon that can't record does not start, and no reload stops it.
+    json_set_bool(status, "recording", true);
+    json_set_text(status, "state", ring_state_name(RING_RUNNING));
+    describe_feeds(daemon, &recorder, status);
+    json_set_int(status, "history_ns", (int64_t)recorder.history_ns);
+    json_set_int(status, "history_limit_ns", (int64_t)recorder.limits.age_ns);
+    json_set_int(status, "history_bytes", (int64_t)recorder.history_bytes);
+    json_set_int(status, "history_limit_bytes", (int64_t)recorder.limits.size_bytes);
+    json_set_int(status, "samples", (int64_t)recorder.samples);
+    json_set_int(status, "lost_samples", (int64_t)recorder.lost_samples);
+    json_set_int(status, "processes", (int64_t)recorder.processes);
+    json_set_int(status, "resolver_restarts", (int64_t)recorder.resolver_restarts);
+    json_set(status, "over_budget", describe_overruns(&recorder.overruns));
+    describe_costs(daemon, &recorder, status);
 }
 
 static json_object *describe_checkpoints(const struct checkpoints *checkpoints) {
@@ -116,11 +177,10 @@ static json_object *describe_rules(const struct rules *rules) {
 json_object *status_describe(const struct daemon *daemon) {
     const struct snapshots *snapshots = &daemon->snapshots;
     json_object *status = json_object_new_object();
-    recorder_describe(daemon->recorder, &status);
+    describe_recorder(daemon, &status);
     json_set_int(&status, "pid", getpid());
     json_set_text(&status, "version", PROFD_VERSION);
     json_set_int(&status, "uptime_ns", (int64_t)(now_ns() - daemon->started_ns));
-    describe_costs(daemon, &status);
     json_set_text(&status, "directory", daemon->config->snapshots.directory);
     json_set_int(&status, "snapshots_saved", (int64_t)snapshots->saved_count);
     json_set_int(&status, "snapshots_streamed", (int64_t)snapshots->streamed_count);

@@ -69,8 +69,8 @@ static struct history_limits choose_limits(const struct recorder *recorder,
                                            const struct recorder_config *config) {
     uint64_t size_bytes = config->history_bytes;
     if (size_bytes == 0)
-        size_bytes = MAX((uint64_t)sysconf(_SC_NPROCESSORS_ONLN) * HISTORY_BYTES_PER_CPU,
-                         MIN_HISTORY_BYTES);
+        size_bytes =
+            MAX((uint64_t)sysconf(_SC_NPROCESSORS_ONLN) * HISTORY_BYTES_PER_CPU, MIN_HISTORY_BYTES);
     uint64_t ceiling_bytes = cgroup_memory_limit(recorder->root_fd);
     if (size_bytes > ceiling_bytes / CEILING_DIVISOR) {
         log_warning("the history is kept to %s, not %s, since profd may use only %s. Raise "

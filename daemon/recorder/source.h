@@ -52,7 +52,7 @@ struct source_type {
     void (*apply)(struct source *source, const struct recorder_config *config);
 
     // On the harvest thread. These must not block.
-    void (*connect)(struct source *source, struct feed *feed, int cpu); // That ring has started.
+    void (*connect)(struct source *source, struct feed *feed, int cpu);  // That ring has started.
     void (*prepare_capture)(struct source *source, struct round *round); // Before rings are read.
     void (*collect)(struct source *source, struct round *round);         // After, in every round.
 

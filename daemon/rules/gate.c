@@ -38,7 +38,7 @@ struct usage {
 };
 
 static struct usage usage_of(const struct gate *gate, const struct rule_config *rule,
-                             const struct tenant *tenant, uint64_t now_ns) {
+                             const struct tenant_id *tenant, uint64_t now_ns) {
     struct usage usage = {0};
     for (uint64_t n = 1; n <= MIN(gate->tenant_firing_count, GATE_MEMORY); n++) {
         const struct gate_firing *firing =
@@ -57,7 +57,7 @@ static struct usage usage_of(const struct gate *gate, const struct rule_config *
 }
 
 static enum gate_state limits_of_tenant(const struct gate *gate, const struct rule_config *rule,
-                                        const struct tenant *tenant, uint64_t now_ns) {
+                                        const struct tenant_id *tenant, uint64_t now_ns) {
     struct usage usage = usage_of(gate, rule, tenant, now_ns);
     if (usage.by_tenant >= rule->max_per_day ||
         usage.by_group >= GATE_GROUP_FACTOR * rule->max_per_day)
@@ -74,7 +74,7 @@ static bool is_met(const struct gate *gate, uint64_t time_ns) {
 }
 
 enum gate_state gate_state(const struct gate *gate, const struct rule_config *rule,
-                           const struct tenant *tenant, uint64_t now_ns) {
+                           const struct tenant_id *tenant, uint64_t now_ns) {
     enum gate_state state =
         tenant ? limits_of_tenant(gate, rule, tenant, now_ns) : limits_of_host(gate, rule, now_ns);
     if (state == GATE_ARMED && is_met(gate, now_ns) &&
@@ -84,7 +84,7 @@ enum gate_state gate_state(const struct gate *gate, const struct rule_config *ru
 }
 
 // Returns when the tenant's snapshot is due.
-static uint64_t count_tenant(struct gate *gate, const struct tenant *tenant, uint64_t now_ns) {
+static uint64_t count_tenant(struct gate *gate, const struct tenant_id *tenant, uint64_t now_ns) {
     struct gate_times *snapshots = &gate->tenant_snapshots;
     gate->tenant_firings[gate->tenant_firing_count % GATE_MEMORY] = (struct gate_firing){
         .time_ns = now_ns, .tenant_id = tenant->id, .group_id = tenant->group_id};

@@ -6,8 +6,8 @@
 // GATE_SPACING_NS apart, and never hold back the host.
 #pragma once
 
+#include "core/process/tenant_id.h"
 #include "daemon/config/rules.h"
-#include "daemon/rules/tenant.h"
 
 // A condition that comes back within this time has held throughout.
 #define GATE_LAPSE_NS (2500 * NS_PER_MS)
@@ -54,7 +54,7 @@ struct gate {
 
 // The condition was met in this span, which ends now.
 struct gate_occurrence {
-    const struct tenant *tenant; // NULL: the host.
+    const struct tenant_id *tenant; // NULL: the host.
     uint64_t start_ns;
     uint64_t now_ns;
 };
@@ -74,5 +74,5 @@ static inline uint64_t gate_fired_count(const struct gate *gate) {
 
 // TENANT is NULL for the host.
 enum gate_state gate_state(const struct gate *gate, const struct rule_config *rule,
-                           const struct tenant *tenant, uint64_t now_ns);
+                           const struct tenant_id *tenant, uint64_t now_ns);
 const char *gate_state_name(enum gate_state state);

@@ -8,6 +8,5 @@ daemon_sources += files(
   'pressure.c',
   'rule.c',
   'rules.c',
-  'tenant.c',
   'wait.c',
 )

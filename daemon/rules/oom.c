@@ -41,7 +41,7 @@ static void check_counter(struct rule *rule) {
         return;
     uint64_t new_kills = kills - oom->kills;
     oom->kills = kills;
-    struct tenant unknown = tenant_of("", TENANT_NO_UID);
+    struct tenant_id unknown = tenant_id_of("", TENANT_NO_UID);
     rule_sense_for(rule, &unknown, 0, "memory ran out, and the kernel killed %ju process%s",
                    (uintmax_t)new_kills, new_kills > 1 ? "es" : "");
 }

@@ -69,7 +69,7 @@ static bool read_kill(const struct oom_log *log, const char *text, uint64_t time
     snprintf(kill->name, sizeof kill->name, "%.*s", (int)(figures - name), name);
     bool is_cgroup_known = kill->pid == log->pid || time_us < log->group_until_us;
     uint32_t uid = (uint32_t)text_number_after(figures, " UID:");
-    kill->tenant = tenant_of(is_cgroup_known ? log->cgroup : "", uid);
+    kill->tenant = tenant_id_of(is_cgroup_known ? log->cgroup : "", uid);
     return true;
 }
 

@@ -2,7 +2,7 @@
 // text, which must not pass for the kernel's own words. Nothing here allocates or blocks.
 #pragma once
 
-#include "daemon/rules/tenant.h"
+#include "core/process/tenant_id.h"
 
 // What earlier records have said of the next kill. Start with zeros.
 struct oom_log {
@@ -12,8 +12,8 @@ struct oom_log {
 };
 
 struct oom_kill {
-    bool is_of_host;      // Otherwise a cgroup has reached its limit,
-    struct tenant tenant; // and this is whose.
+    bool is_of_host;         // Otherwise a cgroup has reached its limit,
+    struct tenant_id tenant; // and this is whose.
     char name[64];
     uint32_t pid;
     uint64_t size_bytes;

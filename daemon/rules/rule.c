@@ -7,7 +7,7 @@
 
 // What is known of one time that the condition was met.
 struct sighting {
-    const struct tenant *tenant;
+    const struct tenant_id *tenant;
     uint64_t span_ns;
     const char *measurement;
     struct trigger_caller caller;
@@ -25,7 +25,7 @@ static void fire(struct rule *rule, const struct sighting *sighting, uint64_t ti
              sighting->measurement);
     snprintf(record->measurement, sizeof record->measurement, "%s", sighting->measurement);
     record->fired_wall_ns = clock_ns(CLOCK_REALTIME);
-    record->tenant = sighting->tenant ? *sighting->tenant : (struct tenant){0};
+    record->tenant = sighting->tenant ? *sighting->tenant : (struct tenant_id){0};
     log_fields(LOG_NOTICE,
                LOG_FIELDS(MESSAGE_RULE_FIRED, log_field("PROFD_RULE=%s", config->name).text), "%s",
                trigger.reason);
@@ -46,7 +46,7 @@ static void note_who_was_held_back(struct rule_record *record, const char *who) 
     list[0] = entry;
 }
 
-static void hold_back(struct rule *rule, const struct tenant *tenant) {
+static void hold_back(struct rule *rule, const struct tenant_id *tenant) {
     rule->record.held_back_count++;
     if (tenant)
         note_who_was_held_back(&rule->record, tenant->name);
@@ -75,7 +75,7 @@ static bool consider(struct rule *rule, const struct sighting *sighting) {
 }
 
 PRINTF(4, 0)
-static void sense(struct rule *rule, const struct tenant *tenant, uint64_t span_ns,
+static void sense(struct rule *rule, const struct tenant_id *tenant, uint64_t span_ns,
                   const char *format, va_list arguments) {
     if (rule->sink->is_closed)
         return;
@@ -92,7 +92,7 @@ void rule_sense(struct rule *rule, uint64_t span_ns, const char *format, ...) {
     va_end(arguments);
 }
 
-void rule_sense_for(struct rule *rule, const struct tenant *tenant, uint64_t span_ns,
+void rule_sense_for(struct rule *rule, const struct tenant_id *tenant, uint64_t span_ns,
                     const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
@@ -110,6 +110,6 @@ bool rule_report(struct rule *rule, const char *text, struct trigger_caller call
 const char *rule_state_name(const struct rule *rule) {
     if (!rule->config.is_enabled)
         return "disabled";
-    const struct tenant *tenant = *rule->record.tenant.name ? &rule->record.tenant : NULL;
+    const struct tenant_id *tenant = *rule->record.tenant.name ? &rule->record.tenant : NULL;
     return gate_state_name(gate_state(&rule->gate, &rule->config, tenant, now_ns()));
 }

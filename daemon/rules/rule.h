@@ -29,7 +29,7 @@ struct rule_record {
     // Of the last firing.
     uint64_t fired_wall_ns;
     char measurement[256];
-    struct tenant tenant; // Without a name if it was for the host.
+    struct tenant_id tenant; // Without a name if it was for the host.
 };
 
 // The main thread's.
@@ -50,7 +50,7 @@ struct rule {
 void rule_sense(struct rule *rule, uint64_t span_ns, const char *format, ...) PRINTF(3, 4);
 
 // The same, for a condition that one tenant can bring about. With TENANT NULL it is the host's.
-void rule_sense_for(struct rule *rule, const struct tenant *tenant, uint64_t span_ns,
+void rule_sense_for(struct rule *rule, const struct tenant_id *tenant, uint64_t span_ns,
                     const char *format, ...) PRINTF(4, 5);
 
 // A program has reported the condition. CALLER is answered only if the rule fires, as the result

@@ -23,7 +23,7 @@ static bool is_named(const char *wanted, const char *name) {
     return streq(wanted, name) || (strlen(name) == KERNEL_NAME_BYTES && after_prefix(wanted, name));
 }
 
-static bool matches(const struct rule_config *config, const struct rules_wait *wait) {
+static bool matches(const struct rule_config *config, const struct long_wait *wait) {
     if (length_ns(config) != wait->length_ns)
         return false;
     if (*config->unit && !streq(config->unit, wait->unit))
@@ -32,13 +32,13 @@ static bool matches(const struct rule_config *config, const struct rules_wait *w
            is_named(config->comm, wait->process);
 }
 
-void rules_wait_report(struct rules *rules, const struct rules_wait *wait) {
-    struct tenant tenant = tenant_of(wait->cgroup, wait->uid);
+void rules_wait_report(struct rules *rules, const struct long_wait *wait) {
+    struct tenant_id tenant = tenant_id_of(wait->cgroup, wait->uid);
     for (struct rule *rule = rules->list; rule < rules->list + rules->count; rule++) {
         if (!matches(&rule->config, wait))
             continue;
         // A rule for one unit has no neighbours to be fair to. But anyone can take any Comm=.
-        const struct tenant *whose = *rule->config.unit ? NULL : &tenant;
+        const struct tenant_id *whose = *rule->config.unit ? NULL : &tenant;
         rule_sense_for(rule, whose, rule->config.for_ns, "%s (tid %u%s%s) %s for %s", wait->comm,
                        wait->tid, *wait->unit ? " of " : "", wait->unit,
                        wait->is_ongoing ? "has been blocked" : "waited",

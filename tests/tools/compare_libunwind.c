@@ -91,14 +91,15 @@ static bool visit(void *context UNUSED, struct perf_event_header header, const v
     return true;
 }
 
+static int add_mapping(void *context UNUSED, const struct procfs_mapping *mapping) {
+    if (mapping->executable)
+        offline_map(test.offline, mapping->start, mapping->end, mapping->offset, mapping->path);
+    return 0;
+}
+
 static void read_mappings(void) {
-    CLEANUP(buffer_release) struct buffer text = {0};
     CLEANUP(closep) int proc_fd = open("/proc", O_PATH);
-    struct procfs_mapping mapping;
-    procfs_read(proc_fd, (uint32_t)test.pid, 0, "maps", &text);
-    for (char *rest = (char *)text.data; procfs_next_mapping(&rest, &mapping);)
-        if (mapping.executable)
-            offline_map(test.offline, mapping.start, mapping.end, mapping.offset, mapping.path);
+    procfs_visit_mappings(proc_fd, (uint32_t)test.pid, add_mapping, NULL);
 }
 
 static bool run_a_slice(void) {

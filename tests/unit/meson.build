@@ -14,14 +14,11 @@ unit_tests = {
   'reservoir': [view],
   'ring': [daemon],
   'roots': [recording],
-  'symbols': [recording],
-  'tenant': [daemon],
-  'trigger_queue': [daemon],
-  'view': [view],
-  'service': [daemon],
   'stack_paths': [view],
   'symbols': [recording],
+  'tenant_id': [daemon],
   'time_parse': [view],
+  'trigger_queue': [daemon],
   'vitals': [daemon],
 }
 

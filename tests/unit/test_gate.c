@@ -7,7 +7,7 @@
 static const struct rule_config defaults = {.cooldown_ns = 300 * NS_PER_SEC, .max_per_day = 24};
 
 static enum gate_state pass_for(struct gate *gate, const struct rule_config *rule,
-                                const struct tenant *tenant, uint64_t second) {
+                                const struct tenant_id *tenant, uint64_t second) {
     uint64_t delay_ns;
     struct gate_occurrence occurrence = {
         .tenant = tenant, .start_ns = (second - 1) * NS_PER_SEC, .now_ns = second * NS_PER_SEC};
@@ -18,10 +18,10 @@ static enum gate_state pass(struct gate *gate, const struct rule_config *rule, u
     return pass_for(gate, rule, NULL, second);
 }
 
-static struct tenant numbered_unit(uint64_t number) {
+static struct tenant_id numbered_unit(uint64_t number) {
     char unit[48];
     snprintf(unit, sizeof unit, "run-%ju.service", (uintmax_t)number);
-    return tenant_of(unit, 0);
+    return tenant_id_of(unit, 0);
 }
 
 TEST(a_condition_must_hold_without_a_break) {
@@ -53,7 +53,7 @@ TEST(a_condition_that_never_ends_fires_within_both_limits) {
 
 TEST(a_tenant_uses_up_only_its_own_cooldown_and_count) {
     struct gate gate = {0};
-    struct tenant noisy = numbered_unit(1), quiet = numbered_unit(2);
+    struct tenant_id noisy = numbered_unit(1), quiet = numbered_unit(2);
     assert_int_equal(pass_for(&gate, &defaults, &noisy, 10), GATE_ARMED);
     assert_int_equal(pass_for(&gate, &defaults, &noisy, 12), GATE_COOLING);
     assert_int_equal(pass(&gate, &defaults, 12), GATE_ARMED);
@@ -69,10 +69,10 @@ TEST(a_tenant_uses_up_only_its_own_cooldown_and_count) {
 
 TEST(a_unit_with_many_users_leaves_room_for_its_neighbours) {
     struct gate gate = {0};
-    struct tenant neighbour = numbered_unit(1);
+    struct tenant_id neighbour = numbered_unit(1);
     assert_int_equal(pass_for(&gate, &defaults, &neighbour, 1), GATE_ARMED);
     for (uint32_t uid = 1; uid < 1000; uid++) {
-        struct tenant tenant = tenant_of("container.scope", uid);
+        struct tenant_id tenant = tenant_id_of("container.scope", uid);
         pass_for(&gate, &defaults, &tenant, 10 * (uint64_t)uid);
     }
     assert_int_equal(gate_fired_count(&gate), 1 + 48);
@@ -82,18 +82,18 @@ TEST(a_unit_with_many_users_leaves_room_for_its_neighbours) {
 TEST(the_last_snapshots_of_a_day_are_for_those_who_have_had_none) {
     struct gate gate = {0};
     for (uint64_t turn = 1; turn < 4000; turn++) {
-        struct tenant tenant = numbered_unit(turn % 10);
+        struct tenant_id tenant = numbered_unit(turn % 10);
         pass_for(&gate, &defaults, &tenant, 10 * turn);
     }
     assert_int_equal(gate.tenant_snapshots.count, 72);
-    struct tenant newcomer = numbered_unit(99);
+    struct tenant_id newcomer = numbered_unit(99);
     assert_int_equal(pass_for(&gate, &defaults, &newcomer, 40000), GATE_ARMED);
 }
 
 TEST(endless_new_tenants_take_a_bounded_number_and_leave_the_host_alone) {
     struct gate gate = {0};
     for (uint64_t second = 1; second < 20000; second++) {
-        struct tenant tenant = numbered_unit(second);
+        struct tenant_id tenant = numbered_unit(second);
         pass_for(&gate, &defaults, &tenant, second);
     }
     assert_int_equal(gate_fired_count(&gate), 96);
@@ -103,7 +103,7 @@ TEST(endless_new_tenants_take_a_bounded_number_and_leave_the_host_alone) {
 TEST(trouble_that_hits_many_tenants_at_once_costs_two_snapshots) {
     struct gate gate = {0};
     for (uint64_t i = 0; i < 500; i++) {
-        struct tenant tenant = numbered_unit(i);
+        struct tenant_id tenant = numbered_unit(i);
         uint64_t time_ns = HOUR + i * NS_PER_MS, delay_ns;
         struct gate_occurrence occurrence = {
             .tenant = &tenant, .start_ns = time_ns, .now_ns = time_ns};

@@ -15,7 +15,7 @@ static struct history *open_history(int fd, uint64_t seconds, uint64_t size_byte
 static void add_samples(struct history *history, const char *name, uint64_t tick, uint32_t count) {
     struct chunk_stream description = {.kind = STREAM_EVENT};
     snprintf(description.name, sizeof description.name, "%s", name);
-    struct history_stream *stream = history_stream(history, &description);
+    struct history_stream *stream = history_open_stream(history, &description);
     for (uint64_t seed = tick; count > 0; count--) {
         struct chunk_sample sample = {tick * TICK_NS, test_random(&seed, 1U << 30)};
         assert_true(table_append(&stream->open->tables[CHUNK_SAMPLES], &sample) >= 0);
@@ -29,12 +29,11 @@ struct contents {
     size_t total_bytes;
 };
 
-static struct contents export(const struct history *history, const char *name,
-                              uint64_t since_tick) {
+static struct contents export(struct history *history, const char *name, uint64_t since_tick) {
     CLEANUP(buffer_release) struct buffer bytes = {0};
     CLEANUP(chunk_freep) struct chunk *chunk = chunk_new();
     struct block block;
-    assert_int_equal(history_export(history, since_tick * TICK_NS, &bytes), 0);
+    assert_int_equal(history_export(history, NULL, since_tick * TICK_NS, &bytes), 0);
     struct contents contents = {.total_bytes = bytes.size};
     for (size_t at = 0; at < bytes.size; at += block.size) {
         assert_int_equal(block_parse(bytes.data + at, bytes.size - at, &block), 0);

@@ -1,7 +1,7 @@
 #include "core/process/procfs.h"
 #include "core/process/ranges.h"
 #include "daemon/resolver/child/sandbox.h"
-#include "tests/unit/test.h"
+#include "tests/unit/fake_root.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -30,17 +30,21 @@ TEST(a_new_range_replaces_exactly_what_it_covers) {
     }
 }
 
+static int describe_mapping(void *text, const struct procfs_mapping *mapping) {
+    buffer_printf(text, "%d %jx %ju %s|", mapping->executable, (uintmax_t)mapping->offset,
+                  (uintmax_t)mapping->inode, mapping->path);
+    return 0;
+}
+
 TEST(odd_names_do_not_confuse_the_parsers) {
-    char maps[] =
-        "1000-2000 r-xp 00003000 fe:01 77      /a b\\012c (deleted)\n2000-3000 rw-p 0 00:00 0 \n",
-         *rest = maps;
-    struct procfs_mapping mapping;
+    CLEANUP(fake_root_release) struct fake_root proc = fake_root_new();
+    CLEANUP(buffer_release) struct buffer text = {0};
     struct procfs_stat stat;
-    assert_true(procfs_next_mapping(&rest, &mapping));
-    assert_string_equal(mapping.path, "/a b\nc (deleted)");
-    assert_true(mapping.executable && mapping.offset == 0x3000 && mapping.inode == 77);
-    assert_true(procfs_next_mapping(&rest, &mapping) && !mapping.executable);
-    assert_false(procfs_next_mapping(&rest, &mapping));
+    fake_root_write(
+        &proc, "7/maps",
+        "1000-2000 r-xp 00003000 fe:01 77      /a b\\012c (deleted)\n2000-3000 rw-p 0 00:00 0 \n");
+    assert_int_equal(procfs_visit_mappings(proc.fd, 7, describe_mapping, &text), 0);
+    assert_string_equal(text.data, "1 3000 77 /a b\nc (deleted)|0 0 0 |");
     assert_int_equal(
         procfs_parse_stat("7 (a) Z (b) S 1 7 7 0 -1 0 0 0 0 0 0 0 0 0 -51 0 3 0 200 0", &stat), 0);
     assert_string_equal(stat.comm, "a) Z (b");

@@ -1,10 +1,7 @@
 #include "core/symbols/demangle.h"
-#include "core/symbols/jit_map.h"
 #include "core/symbols/kernel.h"
 #include "core/symbols/symbols.h"
 #include "tests/unit/fake_root.h"
-
-#include <sys/mman.h>
 
 static void add(struct symbols *symbols, uint64_t start, uint64_t size, const char *name) {
     assert_int_equal(symbols_add(symbols, start, size, RANK_GLOBAL, name, strlen(name)), 0);
@@ -41,28 +38,6 @@ TEST(a_name_that_expands_without_end_is_cut) {
     assert_string_equal(demangle("_Znot mangled", &out), "_Znot mangled");
 }
 
-static const char *jit_name_after(struct jit_map *map, const char *contents, uint64_t address) {
-    CLEANUP(closep) int fd = memfd_create("map", 0);
-    assert_int_equal(io_write_all(fd, contents, strlen(contents)), 0);
-    assert_int_equal(jit_map_update(map, fd, strlen(contents)), 0);
-    int name = jit_map_find(map, address);
-    return name < 0 ? "" : strings_get(&map->names, (uint32_t)name);
-}
-
-TEST(a_jit_map_is_followed_as_it_grows_and_when_it_is_rewritten) {
-    CLEANUP(jit_map_release) struct jit_map map = {0};
-    assert_string_equal(jit_name_after(&map, "junk\n100 20 one two\r\n110 4 hal", 0x111),
-                        "one two");
-    assert_string_equal(jit_name_after(&map, "junk\n100 20 one two\r\n110 4 half\n", 0x111),
-                        "half");
-    assert_string_equal(jit_name_after(&map, "junk\n100 20 one two\r\n110 4 half\n", 0x114),
-                        "one two");
-    assert_string_equal(jit_name_after(&map, "0x0000000000000200 0x0000000000000010 anew\n", 0x114),
-                        "");
-    assert_string_equal(jit_name_after(&map, "0x0000000000000200 0x0000000000000010 anew\n", 0x20f),
-                        "anew");
-}
-
 static void assert_site(const struct kernel *kernel, uint64_t address, const char *expected) {
     struct kernel_site site = kernel_find(kernel, address);
     char text[128];
@@ -95,7 +70,6 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(an_address_gets_the_plainest_name_and_never_a_neighbours),
         cmocka_unit_test(a_name_that_expands_without_end_is_cut),
-        cmocka_unit_test(a_jit_map_is_followed_as_it_grows_and_when_it_is_rewritten),
         cmocka_unit_test(kernel_names_follow_modules_and_bpf_programs),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

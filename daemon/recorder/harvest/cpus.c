@@ -54,7 +54,8 @@ static int open_cpu(void *context, int cpu, struct error *error) {
     return 0;
 }
 
-// A clock that has gone on writing proves life, unless it died just now, which the next check shows.
+// A clock that has gone on writing proves life, unless it died just now, which the next check
+// shows.
 static bool is_alive(void *context, int cpu) {
     struct cpus *cpus = context;
     bool has_written = cpus->states[cpu].has_written;

@@ -72,8 +72,7 @@ static int choose_sizes(struct feed *feed, const struct feed_settings *settings,
     size_t most = power_of_two_from(settings->budget_bytes / (size_t)settings->online_cpus / 2 + 1);
     uint64_t rate = feed_rate(feed) != 0 ? feed_rate(feed) : ASSUMED_RATE;
     size_t second = power_of_two_from(rate * record_bytes);
-    feed->ring_bytes =
-        MAX(MIN(MIN(second, most), MAX_DEFAULT_RING_BYTES), MIN_DEFAULT_RING_BYTES);
+    feed->ring_bytes = MAX(MIN(MIN(second, most), MAX_DEFAULT_RING_BYTES), MIN_DEFAULT_RING_BYTES);
     if (settings->ring_bytes != 0)
         feed->ring_bytes = power_of_two_from(settings->ring_bytes);
     if (feed->ring_bytes < least)
@@ -102,17 +101,16 @@ static void adapt_to_kind(struct feed *feed) {
 
 static int load_tracepoint(struct feed *feed, struct error *error) {
     CLEANUP(closep) int tracefs_fd = tracefs_open();
-    int r = tracefs_fd < 0
-                ? tracefs_fd
-                : tracepoint_load(tracefs_fd, feed->event.tracepoint, &feed->tracepoint);
+    int r = tracefs_fd < 0 ? tracefs_fd
+                           : tracepoint_load(tracefs_fd, feed->event.tracepoint, &feed->tracepoint);
     if (r < 0)
         return error_set(error, r, "can't read the format of '%s': %s", feed->event.name,
                          strerror(-r));
     return 0;
 }
 
-int feed_new(const struct event *event, const struct feed_settings *settings,
-               struct feed **result, struct error *error) {
+int feed_new(const struct event *event, const struct feed_settings *settings, struct feed **result,
+             struct error *error) {
     CLEANUP(feed_freep)
     struct feed *feed =
         calloc(1, sizeof *feed + (size_t)settings->cpu_limit * sizeof feed->cpus[0]);
@@ -175,7 +173,7 @@ void feed_close_cpu(struct feed *feed, int cpu, uint64_t alive_ns) {
 }
 
 void feed_count_loss(struct feed *feed, int cpu, enum loss_cause cause, uint64_t start_ns,
-                       uint64_t end_ns, uint64_t count) {
+                     uint64_t end_ns, uint64_t count) {
     static const char *const names[] = {
         [LOSS_OVERWRITTEN] = "overwritten before it was read",
         [LOSS_PAUSED] = "ring paused for a snapshot",
@@ -185,7 +183,11 @@ void feed_count_loss(struct feed *feed, int cpu, enum loss_cause cause, uint64_t
     };
     struct queued_loss *loss = &feed->cpus[cpu].losses[cause];
     if (!loss->feed)
-        *loss = (struct queued_loss){.feed = feed, .cause = names[cause], .start_ns = start_ns, .end_ns = start_ns, .cpu = (uint32_t)cpu};
+        *loss = (struct queued_loss){.feed = feed,
+                                     .cause = names[cause],
+                                     .start_ns = start_ns,
+                                     .end_ns = start_ns,
+                                     .cpu = (uint32_t)cpu};
     loss->start_ns = MIN(loss->start_ns, start_ns);
     loss->end_ns = MAX(loss->end_ns, end_ns);
     loss->count += count;

@@ -29,7 +29,7 @@ static void end_throttling(struct feed *feed, int cpu, uint64_t time_ns) {
     uint64_t start_ns = feed->cpus[cpu].throttled_ns;
     if (start_ns != 0 && time_ns > start_ns)
         feed_count_loss(feed, cpu, LOSS_THROTTLED, start_ns, time_ns,
-                          (time_ns - start_ns) / NS_PER_US * feed_rate(feed) / 1000000);
+                        (time_ns - start_ns) / NS_PER_US * feed_rate(feed) / 1000000);
     feed->cpus[cpu].throttled_ns = 0;
 }
 
@@ -79,7 +79,11 @@ static bool visit_other(struct reading *reading, struct perf_event_header header
         queue_switch(reading, header.misc, &record, depth);
         return true;
     }
-    struct notice notice = {.type = header.type, .depth = depth, .time_ns = record.time_ns, .lost = record.lost, .after_idle = record.pid == 0};
+    struct notice notice = {.type = header.type,
+                            .depth = depth,
+                            .time_ns = record.time_ns,
+                            .lost = record.lost,
+                            .after_idle = record.pid == 0};
     return table_append(&reading->notices, &notice) >= 0;
 }
 
@@ -88,8 +92,7 @@ static bool visit(void *context, struct perf_event_header header, const void *bo
     struct record_sample sample;
     if (header.type != PERF_RECORD_SAMPLE)
         return visit_other(reading, header, body, depth);
-    if (record_parse_sample(reading->feed->layout, body, header.size - sizeof header, &sample) <
-        0)
+    if (record_parse_sample(reading->feed->layout, body, header.size - sizeof header, &sample) < 0)
         return false;
     reading->newer_ns = sample.time_ns;
     reading->newer_overran = sample.overran;
@@ -106,7 +109,8 @@ static bool visit(void *context, struct perf_event_header header, const void *bo
     return true;
 }
 
-// For a record whose header the kernel has zeroed. It is taken for a sample if it parses as one with a time that fits.
+// For a record whose header the kernel has zeroed. It is taken for a sample if it parses as one
+// with a time that fits.
 static size_t measure(void *context, const void *body, size_t available_bytes) {
     const struct reading *reading = context;
     struct record_sample sample;
@@ -126,8 +130,8 @@ static void apply_notices(const struct reading *reading, size_t trusted_depth) {
             continue;
         uint64_t paused_ns = state->paused_ns != 0 ? state->paused_ns : state->read_ns;
         if (notice->lost > 0)
-            feed_count_loss(reading->feed, reading->cpu, LOSS_PAUSED,
-                              paused_ns, notice->time_ns, notice->lost);
+            feed_count_loss(reading->feed, reading->cpu, LOSS_PAUSED, paused_ns, notice->time_ns,
+                            notice->lost);
         if (notice->type == PERF_RECORD_UNTHROTTLE)
             end_throttling(reading->feed, reading->cpu, notice->time_ns);
         // An idle CPU has no tick to reset the kernel's count, and loses nothing by it.
@@ -141,8 +145,7 @@ static void apply_notices(const struct reading *reading, size_t trusted_depth) {
 static uint64_t estimate_overwritten(const struct feed *feed, uint64_t lost_bytes,
                                      uint64_t span_ns) {
     uint64_t count = howmany(lost_bytes, perf_record_bytes(&feed->attributes));
-    return feed->event.kind == STREAM_CPU ? MIN(count, span_ns / feed->event.period + 1)
-                                            : count;
+    return feed->event.kind == STREAM_CPU ? MIN(count, span_ns / feed->event.period + 1) : count;
 }
 
 static void finish(struct reading *reading, struct ring_result result, uint64_t end_ns) {
@@ -156,20 +159,21 @@ static void finish(struct reading *reading, struct ring_result result, uint64_t 
     if (round->samples.count > reading->first_row)
         oldest_ns = MAX(round_samples(round)[round->samples.count - 1].time_ns, state->read_ns);
     if (result.lost_bytes > 0)
-        feed_count_loss(
-            feed, reading->cpu, LOSS_OVERWRITTEN, state->read_ns, oldest_ns,
-            estimate_overwritten(feed, result.lost_bytes, oldest_ns - state->read_ns));
+        feed_count_loss(feed, reading->cpu, LOSS_OVERWRITTEN, state->read_ns, oldest_ns,
+                        estimate_overwritten(feed, result.lost_bytes, oldest_ns - state->read_ns));
     if (reading->refused > 0)
         feed_count_loss(feed, reading->cpu, LOSS_QUEUE_FULL, state->read_ns,
-                          MIN(reading->refused_end_ns, end_ns), reading->refused);
+                        MIN(reading->refused_end_ns, end_ns), reading->refused);
     apply_notices(reading, result.trusted_depth);
     table_release(&reading->notices);
     state->read_ns = end_ns;
 }
 
-static void begin(struct reading *reading, struct feed *feed, int cpu,
-                  struct feed_reader *reader) {
-    *reading = (struct reading){.feed = feed, .cpu = cpu, .reader = reader, .first_row = reader->round->samples.count,
+static void begin(struct reading *reading, struct feed *feed, int cpu, struct feed_reader *reader) {
+    *reading = (struct reading){.feed = feed,
+                                .cpu = cpu,
+                                .reader = reader,
+                                .first_row = reader->round->samples.count,
                                 .notices = TABLE_OF(struct notice)};
     reader->ring.visit = visit;
     reader->ring.measure = measure;

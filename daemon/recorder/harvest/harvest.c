@@ -68,7 +68,8 @@ static void read_rings(struct harvest *harvest, struct round *round) {
     round->feeds = feeds;
     round->horizon_ns = now_ns();
     bool is_idle = mark_rings(harvest);
-    round->next_due_ns = round->horizon_ns + (is_idle ? IDLE_INTERVAL_NS : choose_interval_ns(feeds));
+    round->next_due_ns =
+        round->horizon_ns + (is_idle ? IDLE_INTERVAL_NS : choose_interval_ns(feeds));
     for (size_t i = 0; i < feeds->count; i++)
         for (int cpu = 0; cpu < feeds->feeds[i]->cpu_limit; cpu++)
             if (feed_has_ring(feeds->feeds[i], cpu))

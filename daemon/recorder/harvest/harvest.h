@@ -1,6 +1,6 @@
 // Harvest: the thread that reads the sample rings as they fill, pauses and drains them for a
-// snapshot, and follows CPUs that come and go. It waits for no other thread, and all of its state is
-// its own. These functions are for the main thread.
+// snapshot, and follows CPUs that come and go. It waits for no other thread, and all of its state
+// is its own. These functions are for the main thread.
 #pragma once
 
 #include "daemon/recorder/harvest/feed_set.h"

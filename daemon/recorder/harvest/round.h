@@ -28,7 +28,7 @@ struct round {
     struct table losses;      // struct queued_loss
     struct table full_blocks; // int. No later round uses them.
     void *parts[SOURCES_MAX]; // What each source hands to the pipeline. Owned.
-    bool wants_all_losses; // Even those that would wait to be merged with later ones.
+    bool wants_all_losses;    // Even those that would wait to be merged with later ones.
 
     struct capture *capture; // To be completed once the round is stored, or NULL.
     uint64_t pause_ns;       // For that: the longest that a ring was paused,

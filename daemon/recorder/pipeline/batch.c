@@ -80,10 +80,12 @@ static enum truncation request_user_stack(struct batch *batch, const struct even
         tenant_count_refusals(process->tenant, BUDGET_HISTORY, process->pid, 1);
         return TRUNCATION_OVER_BUDGET;
     }
-    struct resolution_request request = {
-        .subject = {.process = process, .space = space, .tid = sample->tid, .time_ns = sample->time_ns},
-        .sample = sample,
-        .tag = batch->entries.count - 1};
+    struct resolution_request request = {.subject = {.process = process,
+                                                     .space = space,
+                                                     .tid = sample->tid,
+                                                     .time_ns = sample->time_ns},
+                                         .sample = sample,
+                                         .tag = batch->entries.count - 1};
     if (table_append(&batch->requests, &request) >= 0) {
         process->references++;
         space->references++;
@@ -105,9 +107,11 @@ void batch_add(struct batch *batch, struct chunk_writer *writer, const struct qu
         thread = replay_find_thread(batch->replay, sample->pid, sample->tid, sample->time_ns);
     struct process *process = thread ? thread->process : NULL;
     entry.resolved.tenant = process ? process->tenant : NULL;
-    entry.resolved.label = labels_get(&batch->labels, id_or_none(sample->pid),
-                                      id_or_none(sample->tid), thread, name_without_thread(event, sample));
-    int row = writer->stream && entry.resolved.label ? table_append(&batch->entries, &entry) : -ENOMEM;
+    entry.resolved.label =
+        labels_get(&batch->labels, id_or_none(sample->pid), id_or_none(sample->tid), thread,
+                   name_without_thread(event, sample));
+    int row =
+        writer->stream && entry.resolved.label ? table_append(&batch->entries, &entry) : -ENOMEM;
     if (row < 0) {
         label_unref(entry.resolved.peer);
         label_unref(entry.resolved.label);
@@ -128,7 +132,8 @@ static void store_entries_until(struct batch *batch, uint32_t end) {
 }
 
 static void on_stack(void *context, const struct resolution_request *request,
-                     const struct stack_reply *stack, const struct chunk *frames, uint64_t edition) {
+                     const struct stack_reply *stack, const struct chunk *frames,
+                     uint64_t edition) {
     struct batch *batch = context;
     struct entry *entry = table_row(&batch->entries, request->tag);
     entry->resolved.stack = (struct user_stack){.frames = frames,

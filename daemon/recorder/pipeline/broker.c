@@ -42,13 +42,12 @@ static void *new_search(const struct broker *broker, const struct process *proce
     const struct identity *identity = process->identity;
     struct search *search = calloc(1, size);
     if (search)
-        *search = (struct search){
-            .job = {.run = run, .destroy = destroy_search, .is_urgent = true},
-            .proc_fd = broker->tracking->proc_fd,
-            .owner = {.tid = process_living_tid(process),
-                      .uid = identity ? identity->uid : UINT32_MAX,
-                      .is_in_container = identity && *identity->container},
-            .handle = -1};
+        *search = (struct search){.job = {.run = run, .destroy = destroy_search, .is_urgent = true},
+                                  .proc_fd = broker->tracking->proc_fd,
+                                  .owner = {.tid = process_living_tid(process),
+                                            .uid = identity ? identity->uid : UINT32_MAX,
+                                            .is_in_container = identity && *identity->container},
+                                  .handle = -1};
     return search;
 }
 
@@ -72,8 +71,9 @@ static void drop_search(const struct broker *broker, struct search *search) {
 static void find_debug_files(struct job *job) {
     struct debug_search *debug = CONTAINER_OF(job, struct debug_search, search.job);
     struct search *search = &debug->search;
-    struct debug_names names = {
-        .path = debug->path, .build_id = debug->question.build_id.hex, .link = debug->question.link};
+    struct debug_names names = {.path = debug->path,
+                                .build_id = debug->question.build_id.hex,
+                                .link = debug->question.link};
     search->fd_count = locate_debug_files(search->proc_fd, search->owner, names, search->fds);
 }
 
@@ -87,7 +87,8 @@ static void answer_debug(struct broker *broker, const struct process *process,
         return;
     debug->question = *question;
     memcpy(debug->path, file->path, path_bytes);
-    run_search(broker, &debug->search, tenant_resource(process->tenant, RESOURCE_DEBUG_FILES), answer);
+    run_search(broker, &debug->search, tenant_resource(process->tenant, RESOURCE_DEBUG_FILES),
+               answer);
     drop_search(broker, &debug->search);
 }
 
@@ -162,12 +163,14 @@ static void answer_file(struct broker *broker, const struct subject *subject, st
         return;
     search->handle = fcntl(borrowed.fd, F_DUPFD_CLOEXEC, 0);
     run_search(broker, search,
-               resource_of_device(borrowed.stamp.key.device, tenant_numbers(process->tenant)), answer);
+               resource_of_device(borrowed.stamp.key.device, tenant_numbers(process->tenant)),
+               answer);
     drop_search(broker, search);
 }
 
 struct file *subject_file_at(const struct subject *subject, uint64_t address) {
-    const struct range *range = subject->space ? ranges_find(&subject->space->ranges, address) : NULL;
+    const struct range *range =
+        subject->space ? ranges_find(&subject->space->ranges, address) : NULL;
     return range ? file_of_owner(range->owner) : NULL;
 }
 

@@ -83,7 +83,8 @@ static uint32_t put_module(struct writing *writing, enum module_kind kind, const
 
 static uint32_t put_frame(struct writing *writing, uint32_t module, uint64_t offset,
                           const char *name) {
-    struct chunk_frame frame = {.offset = offset, .module = module, .name = put_string(writing, name)};
+    struct chunk_frame frame = {
+        .offset = offset, .module = module, .name = put_string(writing, name)};
     return put_row(writing, CHUNK_FRAMES, &frame);
 }
 
@@ -206,7 +207,8 @@ static uint32_t put_kernel_frame(struct writing *writing, uint64_t address) {
 static uint32_t put_stack(struct writing *writing, const struct resolved_sample *resolved) {
     const uint64_t *chain = queued_kernel_chain(writing->writer->context->arena, resolved->sample);
     uint32_t stack = put_user_stack(writing, &resolved->stack);
-    for (uint32_t i = resolved->sample->kernel_depth; i-- > resolved->details.hidden_kernel_frames;) {
+    for (uint32_t i = resolved->sample->kernel_depth;
+         i-- > resolved->details.hidden_kernel_frames;) {
         // All but the first are return addresses.
         uint64_t address = i > 0 ? chain[i] - 1 : chain[i];
         stack = push(writing, stack, put_kernel_frame(writing, address));

@@ -56,7 +56,7 @@ struct chunk_writer {
     const struct feed *feed;
     struct history *history;
     struct history_stream *stream; // NULL if there was no memory for it.
-    uint64_t unstored;             // Samples that memory failed for. The owner counts and clears it.
+    uint64_t unstored; // Samples that memory failed for. The owner counts and clears it.
 
     // The row in the open chunk of each of the resolver's frames and modules, or 0.
     uint64_t chunk_serial;

@@ -73,10 +73,12 @@ json_object *header_describe(const struct header_facts *facts) {
         json_push(&events, describe_feed(facts, writer->feed, start_of(facts, writer->stream)));
     }
     // That includes events that a reload has removed, which still have their history.
-    for (const struct history_stream *stream = history->streams->next; stream; stream = stream->next)
+    for (const struct history_stream *stream = history->streams->next; stream;
+         stream = stream->next)
         start_ns = MIN(start_ns, start_of(facts, stream));
     describe_host(&header);
-    json_set_int(&header, "start_ns", (int64_t)start_ns + history_wall_offset_at(history, start_ns));
+    json_set_int(&header, "start_ns",
+                 (int64_t)start_ns + history_wall_offset_at(history, start_ns));
     json_set_int(&header, "end_ns", (int64_t)facts->end_ns + history->wall_offset_ns);
     json_set_int(&header, "pause_us", (int64_t)howmany(facts->pause_ns, NS_PER_US));
     json_set(&header, "events", events);

@@ -29,15 +29,18 @@ static void write_note(struct overrun *overrun, struct history *history) {
         overrun->unnoted_count = 0;
 }
 
+static bool is_same(const struct overrun *a, const struct overrun *b) {
+    return a->tenant_id == b->tenant_id && a->uid == b->uid && streq(a->budget, b->budget);
+}
+
 // Moves the refusal's entry to the front, or makes one there.
 static struct overrun *bring_to_front(struct overrun_list *list, const struct refusal *refusal,
                                       struct history *history) {
-    struct overrun entry = {.budget = budget_name(refusal->budget), .uid = refusal->uid};
-    memcpy(entry.cgroup, refusal->group, sizeof entry.cgroup);
+    struct overrun entry = {.budget = budget_name(refusal->budget),
+                            .tenant_id = refusal->tenant_id,
+                            .uid = refusal->uid};
     size_t at = 0;
-    while (at < list->count &&
-           !(list->entries[at].uid == entry.uid && streq(list->entries[at].budget, entry.budget) &&
-             streq(list->entries[at].cgroup, entry.cgroup)))
+    while (at < list->count && !is_same(&list->entries[at], &entry))
         at++;
     if (at < list->count)
         entry = list->entries[at];
@@ -56,10 +59,11 @@ void overruns_collect(struct overruns *overruns, const struct processes *process
     struct refusal refusal;
     LOCKED(&overruns->lock);
     // A flood is refused anew while this runs, and has to wait for the next call.
-    for (size_t taken = 0; taken < TENANTS_MAX && tenants_take_refusal(processes->tenants, &refusal);
-         taken++) {
+    for (size_t taken = 0;
+         taken < TENANTS_MAX && tenants_take_refusal(processes->tenants, &refusal); taken++) {
         struct overrun *overrun = bring_to_front(list, &refusal, history);
         const struct process *process = processes_find(processes, refusal.pid);
+        memcpy(overrun->cgroup, refusal.cgroup, sizeof overrun->cgroup);
         if (process && *process->comm)
             memcpy(overrun->process, process->comm, sizeof overrun->process);
         if (overrun->unnoted_count == 0)

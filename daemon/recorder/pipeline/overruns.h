@@ -11,8 +11,9 @@
 
 struct overrun {
     const char *budget;
+    uint64_t tenant_id;
     uint32_t uid; // UINT32_MAX if not known.
-    char cgroup[TENANT_GROUP_BYTES];
+    char cgroup[TENANT_CGROUP_BYTES];
     char process[COMM_BYTES]; // The last one refused.
     uint64_t count;
     uint64_t last_ns;

@@ -77,11 +77,12 @@ static void note_beginning(struct pipeline *pipeline, struct chunk_writer *write
         return;
     }
     if (pipeline->feeds && !was_being_recorded(pipeline, feed))
-        note_loss(pipeline, &(struct queued_loss){.feed = feed,
-                                                  .cause = "not in the configuration",
-                                                  .start_ns = MIN(stream->closed_ns, feed->started_ns),
-                                                  .end_ns = feed->started_ns,
-                                                  .cpu = LOSS_ANY_CPU});
+        note_loss(pipeline,
+                  &(struct queued_loss){.feed = feed,
+                                        .cause = "not in the configuration",
+                                        .start_ns = MIN(stream->closed_ns, feed->started_ns),
+                                        .end_ns = feed->started_ns,
+                                        .cpu = LOSS_ANY_CPU});
 }
 
 static void close_writers(struct pipeline *pipeline) {
@@ -94,7 +95,8 @@ static void close_writers(struct pipeline *pipeline) {
 static void change_feeds(struct pipeline *pipeline, const struct feed_set *feeds) {
     struct chunk_writer writers[FEED_SET_MAX];
     for (size_t i = 0; i < feeds->count; i++) {
-        chunk_writer_open(&writers[i], &pipeline->batch.writers, feeds->feeds[i], pipeline->history);
+        chunk_writer_open(&writers[i], &pipeline->batch.writers, feeds->feeds[i],
+                          pipeline->history);
         note_beginning(pipeline, &writers[i]);
     }
     close_writers(pipeline);
@@ -165,12 +167,13 @@ static void store_losses(struct pipeline *pipeline, const struct round *round) {
         struct chunk_writer *writer = &pipeline->writers[i];
         if (writer->unstored == 0)
             continue;
-        note_loss(pipeline, &(struct queued_loss){.feed = writer->feed,
-                                                  .cause = "out of memory",
-                                                  .start_ns = MIN(pipeline->round_ns, round->horizon_ns),
-                                                  .end_ns = round->horizon_ns,
-                                                  .count = writer->unstored,
-                                                  .cpu = LOSS_ANY_CPU});
+        note_loss(pipeline,
+                  &(struct queued_loss){.feed = writer->feed,
+                                        .cause = "out of memory",
+                                        .start_ns = MIN(pipeline->round_ns, round->horizon_ns),
+                                        .end_ns = round->horizon_ns,
+                                        .count = writer->unstored,
+                                        .cpu = LOSS_ANY_CPU});
         writer->unstored = 0;
     }
     history_note_late_losses(pipeline->history);
@@ -231,7 +234,8 @@ static void publish_figures(struct pipeline *pipeline) {
         figures.history_samples += history_samples(stream);
         // An event that a reload has replaced covers the time before.
         if (stream == first->stream || stream->users == 0)
-            figures.start_ns = MIN(figures.start_ns, history_start_ns(history, stream, figures.round_ns));
+            figures.start_ns =
+                MIN(figures.start_ns, history_start_ns(history, stream, figures.round_ns));
     }
     LOCKED(&pipeline->lock);
     pipeline->published = figures;

@@ -50,7 +50,8 @@ static void start_lookup(struct tracking *tracking, struct tenant *tenant, enum 
     *lookup = (struct lookup){
         .job = {.run = look_up_identity, .destroy = free_lookup, .is_urgent = true},
         .tracking = tracking,
-        .change = {.time_ns = record->time_ns, .kind = kind, .pid = record->pid, .tid = record->tid}};
+        .change = {
+            .time_ns = record->time_ns, .kind = kind, .pid = record->pid, .tid = record->tid}};
     if (kind == CHANGE_JIT_FOLDER) {
         lookup->job.run = look_up_jit_folder;
         lookup->job.resource = tenant_resource(tenant, RESOURCE_TMP);
@@ -77,8 +78,9 @@ static struct change change_of(enum change_kind kind, const struct record_other 
 }
 
 static struct range range_of(const struct record_other *record) {
-    return (struct range){
-        .start = record->address, .end = record->address + record->length, .offset = record->offset};
+    return (struct range){.start = record->address,
+                          .end = record->address + record->length,
+                          .offset = record->offset};
 }
 
 static struct claim claim_for(const struct intake_process *process, int64_t cost_ns) {
@@ -94,18 +96,17 @@ static void take_mapping(struct intake *intake, const struct record_other *recor
     struct tenant *tenant = tenants_guess(tracking->tenants, record->pid);
     struct change change = change_of(CHANGE_MAP, record);
     change.range = range_of(record);
-    struct file_use use = {
-        .mapping = {.tid = record->tid,
-                    .start = change.range.start,
-                    .end = change.range.end,
-                    .key = {.device = record->device,
-                            .inode = record->inode,
-                            .generation = record->generation},
-                    .is_recorded = true,
-                    .path = record->name},
-        .tenant = tenant,
-        .pid = record->pid,
-        .is_greedy = process->records > GREEDY_RECORDS};
+    struct file_use use = {.mapping = {.tid = record->tid,
+                                       .start = change.range.start,
+                                       .end = change.range.end,
+                                       .key = {.device = record->device,
+                                               .inode = record->inode,
+                                               .generation = record->generation},
+                                       .is_recorded = true,
+                                       .path = record->name},
+                           .tenant = tenant,
+                           .pid = record->pid,
+                           .is_greedy = process->records > GREEDY_RECORDS};
     // Each byte of the path is copied and hashed.
     int64_t cost_ns = RECORD_COST_NS + (int64_t)strlen(record->name);
     if (!tenant_claim(tenant, claim_for(process, cost_ns)) ||
@@ -124,8 +125,8 @@ static void take_mapping(struct intake *intake, const struct record_other *recor
 static void take_task_change(struct intake *intake, const struct record_other *record,
                              struct change change) {
     struct tracking *tracking = intake->tracking;
-    bool is_of_thread = change.kind == CHANGE_COMM ||
-                        (change.kind != CHANGE_EXEC && change.pid != change.tid);
+    bool is_of_thread =
+        change.kind == CHANGE_COMM || (change.kind != CHANGE_EXEC && change.pid != change.tid);
     bool is_new_process = change.kind == CHANGE_FORK && !is_of_thread;
     struct intake_process *process = count_record(intake, record);
     struct tenant *tenant =

@@ -150,7 +150,8 @@ void processes_remove(struct processes *table, struct process *process) {
 void processes_reap(struct processes *table, uint64_t time_ns) {
     struct thread *thread, *next;
     DL_FOREACH_SAFE2(table->ended, thread, next, ended_next) {
-        if (table->ended_count <= MAX_ENDED_THREADS && thread->ended_ns + ENDED_THREAD_NS >= time_ns)
+        if (table->ended_count <= MAX_ENDED_THREADS &&
+            thread->ended_ns + ENDED_THREAD_NS >= time_ns)
             break;
         remove_thread(table, thread);
     }

@@ -20,8 +20,8 @@ struct process {
     char *executable;
     struct identity *identity;
     uint64_t identity_ns;
-    uint64_t version; // Changes with those three.
-    uint64_t born_ns; // Of its pid.
+    uint64_t version;    // Changes with those three.
+    uint64_t born_ns;    // Of its pid.
     uint64_t started_ns; // Of its program.
     uint64_t sampled_ns;
 

@@ -1,6 +1,6 @@
 #include "daemon/recorder/tracking/space.h"
 
-#define RANGE_BYTES 96     // With its tree node, and its half of a row in the journal.
+#define RANGE_BYTES 96 // With its tree node, and its half of a row in the journal.
 #define CHARGE_STEP_BYTES (16 * RANGE_BYTES)
 #define GREEDY_RANGES 2048 // More than the largest programs have libraries.
 #define COPY_COST_NS 400   // For each range, with the reader's copy of it.

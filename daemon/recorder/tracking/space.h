@@ -9,7 +9,7 @@
 
 // The reader's side of all spaces. The pipeline's.
 struct space_copies {
-    uint64_t generation;  // Never 0. Raise it when the reader has lost all its copies.
+    uint64_t generation; // Never 0. Raise it when the reader has lost all its copies.
     uint64_t last_id;
     struct table dropped; // uint64_t: the ids of copies that it should free.
 };

@@ -1,13 +1,12 @@
 #include "daemon/recorder/tracking/tenants.h"
 
 #include "core/base/hash.h"
+#include "core/process/tenant_id.h"
 #include "daemon/base/lock.h"
 
 #include <stdatomic.h>
 
-#define MAX_USERS_IN_GROUP 64 // A user may have thousands of subordinate ids.
-#define MAX_GROUP_DEPTH 4     // Of a cgroup in no unit or container.
-#define UNKNOWN_UID UINT32_MAX
+#define MAX_TENANTS_IN_GROUP 64 // A user may have thousands of subordinate ids.
 #define PID_SLOTS (1U << 17)
 #define FORGET_NS (60 * NS_PER_SEC)
 #define MIN_STEP_NS (100 * NS_PER_MS)
@@ -16,7 +15,7 @@
 #define MAX_DESCRIPTORS 32768
 
 struct group {
-    char name[TENANT_GROUP_BYTES];
+    uint64_t id;
     uint32_t number;
     unsigned tenant_count;
     int64_t used[BUDGETS];
@@ -32,12 +31,14 @@ struct account {
 
 struct tenant_key {
     struct group *group; // NULL in a vacant slot.
+    uint64_t id;
     uint64_t uid;
 };
 
 struct tenant {
     struct tenant_key key;
     struct tenants *tenants;
+    char cgroup[TENANT_CGROUP_BYTES]; // Of its latest process.
     uint64_t seen_ns;
     struct account accounts[BUDGETS];
     atomic_uint group_number;
@@ -104,7 +105,7 @@ struct tenants *tenants_new(long cpus, uint64_t descriptor_limit) {
     tenants->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     size_budgets(tenants->pools, cpus, descriptor_limit);
     tenants->slots[0] = (struct tenant){
-        .key = {.group = &tenants->unknown_group, .uid = UNKNOWN_UID}, .tenants = tenants};
+        .key = {.group = &tenants->unknown_group, .uid = TENANT_NO_UID}, .tenants = tenants};
     tenants->slot_count = 1;
     return tenants;
 }
@@ -133,41 +134,24 @@ void tenants_free(struct tenants *tenants) {
     free(tenants);
 }
 
-void tenants_set_budget(struct tenants *tenants, enum budget budget, int64_t size, uint64_t fade_ns) {
+void tenants_set_budget(struct tenants *tenants, enum budget budget, int64_t size,
+                        uint64_t fade_ns) {
     LOCKED(&tenants->lock);
     tenants->pools[budget].size = size;
     tenants->pools[budget].fade_ns = fade_ns;
 }
 
-// The path up to the part that its owner controls.
-static void name_group(const struct identity *identity, char name[TENANT_GROUP_BYTES]) {
-    const char *path = identity->cgroup;
-    const char *end = path;
-    for (int depth = 1; *end; depth++) {
-        char part[sizeof identity->unit];
-        const char *start = end + (*end == '/');
-        end = start + strcspn(start, "/");
-        snprintf(part, sizeof part, "%.*s", (int)(end - start), start);
-        bool is_user_slice = after_prefix(part, "user-") && ends_with(part, ".slice");
-        bool is_container = *identity->container && strstr(part, identity->container);
-        bool is_deep = depth == MAX_GROUP_DEPTH && !*identity->unit && !*identity->container;
-        if (is_user_slice || is_container || is_deep || streq(part, identity->unit))
-            break;
-    }
-    snprintf(name, TENANT_GROUP_BYTES, "%.*s", (int)(end - path), path);
-}
-
-static struct group *find_group(struct tenants *tenants, const char *name) {
+static struct group *find_group(struct tenants *tenants, uint64_t id) {
     struct group *group;
-    HASH_FIND_STR(tenants->groups, name, group);
+    HASH_FIND(hh, tenants->groups, &id, sizeof id, group);
     if (group)
         return group;
     group = calloc(1, sizeof *group);
     if (!group)
         return NULL;
-    memcpy(group->name, name, strlen(name));
+    group->id = id;
     group->number = ++tenants->group_numbers;
-    HASH_ADD_STR(tenants->groups, name, group);
+    HASH_ADD(hh, tenants->groups, id, sizeof id, group);
     if (HASH_WAS_ADDED(group))
         return group;
     free(group);
@@ -203,15 +187,16 @@ static struct tenant *add_tenant(struct tenants *tenants, struct tenant_key key)
 }
 
 struct tenant *tenants_find(struct tenants *tenants, const struct identity *identity) {
-    char name[TENANT_GROUP_BYTES];
-    name_group(identity, name);
+    struct tenant_id id = tenant_id_of(identity->cgroup, identity->uid);
     LOCKED(&tenants->lock);
-    struct tenant_key key = {.group = find_group(tenants, name), .uid = identity->uid};
+    struct tenant_key key = {
+        .group = find_group(tenants, id.group_id), .id = id.id, .uid = identity->uid};
     if (!key.group)
         return &tenants->slots[0];
     struct tenant *tenant = find_by_key(tenants, key);
-    if (!tenant && key.group->tenant_count >= MAX_USERS_IN_GROUP) {
-        key.uid = UNKNOWN_UID;
+    if (!tenant && key.group->tenant_count >= MAX_TENANTS_IN_GROUP) {
+        key.id = 0;
+        key.uid = TENANT_NO_UID;
         tenant = find_by_key(tenants, key);
     }
     if (!tenant)
@@ -220,6 +205,7 @@ struct tenant *tenants_find(struct tenants *tenants, const struct identity *iden
         remove_if_empty(tenants, key.group);
         return &tenants->slots[0];
     }
+    snprintf(tenant->cgroup, sizeof tenant->cgroup, "%s", identity->cgroup);
     tenant->seen_ns = tenants->time_ns;
     return tenant;
 }
@@ -343,10 +329,11 @@ bool tenants_take_refusal(struct tenants *tenants, struct refusal *refusal) {
             if (account->refusals == 0)
                 continue;
             *refusal = (struct refusal){.budget = budget,
+                                        .tenant_id = tenant->key.id,
                                         .uid = (uint32_t)tenant->key.uid,
                                         .pid = account->refused_pid,
                                         .count = account->refusals};
-            memcpy(refusal->group, group_of(tenant)->name, sizeof refusal->group);
+            memcpy(refusal->cgroup, tenant->cgroup, sizeof refusal->cgroup);
             account->refusals = 0;
             return true;
         }

@@ -1,5 +1,5 @@
-// Tenants, and the budgets that they share. A tenant is one user in one group, and a group is a
-// unit, a container or a user's whole slice, so nobody can multiply themselves by making cgroups.
+// Tenants, and the budgets that they share. A tenant is one user in one unit, pod or login slice,
+// as core/process/tenant_id.h has it. A group is all the tenants that one unit or user can make.
 //
 // A budget is never handed out in full. A group may hold three times what is still free of it, and
 // a tenant twice what its group may still take. So one tenant alone gets half, a few get nearly
@@ -10,7 +10,7 @@
 #include "daemon/base/opener.h"
 
 #define TENANTS_MAX 4096
-#define TENANT_GROUP_BYTES 256
+#define TENANT_CGROUP_BYTES 256
 
 enum budget {
     // What is held until it is given back.
@@ -35,7 +35,8 @@ struct tenants *tenants_new(long cpus, uint64_t descriptor_limit);
 void tenants_free(struct tenants *tenants);
 
 // What is spent of it fades with the time constant FADE_NS.
-void tenants_set_budget(struct tenants *tenants, enum budget budget, int64_t size, uint64_t fade_ns);
+void tenants_set_budget(struct tenants *tenants, enum budget budget, int64_t size,
+                        uint64_t fade_ns);
 // Lets spending fade up to TIME_NS, and forgets tenants that hold nothing.
 void tenants_advance(struct tenants *tenants, uint64_t time_ns);
 
@@ -75,8 +76,9 @@ void tenant_count_refusals(struct tenant *tenant, enum budget budget, uint32_t p
 
 struct refusal {
     enum budget budget;
-    uint32_t uid; // UINT32_MAX if not known.
-    char group[TENANT_GROUP_BYTES];
+    uint64_t tenant_id; // With the uid, it tells tenants apart.
+    uint32_t uid;       // UINT32_MAX if not known.
+    char cgroup[TENANT_CGROUP_BYTES];
     uint32_t pid; // The last one refused.
     uint64_t count;
 };

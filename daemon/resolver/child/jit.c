@@ -30,8 +30,8 @@ struct jit_process {
 
 struct defined_frame {
     uint64_t address;
-    uint64_t id;   // Of the map's edition, or of a late name.
-    int64_t line;  // Negative for a late name.
+    uint64_t id;  // Of the map's edition, or of a late name.
+    int64_t line; // Negative for a late name.
     uint32_t number;
     bool has_name;
 };
@@ -184,7 +184,8 @@ static uint64_t wait_for_name(struct jit *jit, struct jit_process *process, uint
 }
 
 // Puts the frame by its number, if it has one.
-static const struct defined_frame *put_if_defined(struct jit *jit, const struct defined_frame *key) {
+static const struct defined_frame *put_if_defined(struct jit *jit,
+                                                  const struct defined_frame *key) {
     if (jit->frames_edition != jit->results->edition)
         table_clear(&jit->frames);
     jit->frames_edition = jit->results->edition;

@@ -43,7 +43,8 @@ static void close_fds(struct modules *modules) {
 }
 
 static int ask_for_file(const struct reading *reading, struct file_stamp *stamp) {
-    return channel_ask_file(reading->modules->meter->channel, MESSAGE_FILE, reading->address, stamp);
+    return channel_ask_file(reading->modules->meter->channel, MESSAGE_FILE, reading->address,
+                            stamp);
 }
 
 static int open_module(struct reading *reading, struct file_stamp *stamp) {
@@ -123,7 +124,8 @@ static enum reading_kind attach_image(struct reading *reading) {
 
 static void try_to_attach(struct modules *modules, struct module *module, uint64_t address) {
     // One that was refused a second reading is not opened again only to be refused again.
-    enum reading_kind needed = module->is_refused && module->has_asked ? READING_AGAIN : READING_FIRST;
+    enum reading_kind needed =
+        module->is_refused && module->has_asked ? READING_AGAIN : READING_FIRST;
     module->is_refused = !meter_allows(modules->meter, needed);
     if (module->is_refused)
         return;
@@ -150,7 +152,8 @@ struct module *modules_find(struct modules *modules, uint64_t file_id, uint64_t 
     return module;
 }
 
-// Returns whether that is the last word. What unreadable code would have proven may be learnt later.
+// Returns whether that is the last word. What unreadable code would have proven may be learnt
+// later.
 static bool describe_site(struct reading *reading, struct site *site) {
     struct modules *modules = reading->modules;
     struct image_source source = {.read_code = read_code, .context = reading};

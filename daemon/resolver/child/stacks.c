@@ -14,7 +14,8 @@ static struct walk_site stop(enum truncation why) {
     return (struct walk_site){.truncation = why};
 }
 
-static struct walk_site visit_unknown(struct stacks *stacks, uint64_t address, enum truncation why) {
+static struct walk_site visit_unknown(struct stacks *stacks, uint64_t address,
+                                      enum truncation why) {
     results_define_frame(stacks->results, (struct frame_definition){.address = address});
     return stop(why);
 }

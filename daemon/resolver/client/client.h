@@ -47,7 +47,8 @@ void resolver_client_put_late_names(struct resolver_client *client, const struct
 
 // Returns when every request has been dealt with. After an error, which is one of connection.h's
 // or -EPROTO or -ENOMEM, call resolver_client_replace.
-int resolver_client_exchange(struct resolver_client *client, const struct resolver_handler *handler);
+int resolver_client_exchange(struct resolver_client *client,
+                             const struct resolver_handler *handler);
 
 // Whether the resolver was parsing a stranger's data, and if so, for what.
 bool resolver_client_was_parsing(const struct resolver_client *client, uint32_t *request,

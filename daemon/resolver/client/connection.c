@@ -74,7 +74,8 @@ int connection_start(struct connection *connection) {
     size_t unreaped = reap(connection);
     if (connection->pid != 0)
         return 0;
-    if (unreaped == CONNECTION_MAX_UNREAPED || connection->next_start_ns > now_ns() + START_BURST_NS)
+    if (unreaped == CONNECTION_MAX_UNREAPED ||
+        connection->next_start_ns > now_ns() + START_BURST_NS)
         return -EAGAIN;
     char path[32];
     int pair[2] = {-1, -1};

@@ -5,8 +5,10 @@
 #define MAX_SPENT_NS (60 * NS_PER_SEC)
 
 int replies_init(struct replies *replies) {
-    *replies = (struct replies){
-        .known = chunk_new(), .edition = 1, .requests = TABLE_OF(bool), .frames = TABLE_OF(uint32_t)};
+    *replies = (struct replies){.known = chunk_new(),
+                                .edition = 1,
+                                .requests = TABLE_OF(bool),
+                                .frames = TABLE_OF(uint32_t)};
     return replies->known ? 0 : -ENOMEM;
 }
 
@@ -95,7 +97,8 @@ static int parse_definition(struct replies *replies, struct cursor *body,
     if (body->failed || !is_build_id(build_id) || replies->name_bytes > RESOLVER_MAX_NAME_BYTES ||
         chunk_count(replies->known, CHUNK_FRAMES) > RESOLVER_MAX_FRAMES)
         return -EPROTO;
-    struct frame_origin origin = handler->locate(handler->context, replies->done, address, build_id);
+    struct frame_origin origin =
+        handler->locate(handler->context, replies->done, address, build_id);
     if (origin.kind == MODULE_NONE)
         name = "";
     else if (origin.kind == MODULE_JIT || late_id != 0)

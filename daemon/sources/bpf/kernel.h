@@ -1,5 +1,5 @@
-// For BPF programs: the little that they need of the kernel's types. libbpf finds each member by name in the
-// running kernel, so no kernel headers are needed and one object serves every version.
+// For BPF programs: the little that they need of the kernel's types. libbpf finds each member by
+// name in the running kernel, so no kernel headers are needed and one object serves every version.
 #pragma once
 
 #include <stdbool.h>

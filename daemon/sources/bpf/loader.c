@@ -54,10 +54,11 @@ int loader_study_kernel(struct kernel_facts *facts, struct error *error) {
                          "can't read " KERNEL_TYPES ": %m. The kernel needs CONFIG_DEBUG_INFO_BTF");
     struct utsname names;
     uname(&names);
-    *facts = (struct kernel_facts){.is_real_time = strstr(names.version, "PREEMPT_RT"),
-                                   .has_irq_work_entry = has_type(types, "btf_trace_irq_work_entry"),
-                                   .has_sched_exit = has_type(types, "btf_trace_sched_exit_tp"),
-                                   .preempt_count_offset = find_preempt_count(types)};
+    *facts =
+        (struct kernel_facts){.is_real_time = strstr(names.version, "PREEMPT_RT"),
+                              .has_irq_work_entry = has_type(types, "btf_trace_irq_work_entry"),
+                              .has_sched_exit = has_type(types, "btf_trace_sched_exit_tp"),
+                              .preempt_count_offset = find_preempt_count(types)};
     return 0;
 }
 
@@ -116,7 +117,8 @@ void loader_size_map(struct loader *loader, const char *map, uint32_t entries) {
 }
 
 int loader_load(struct loader *loader, const void *settings, size_t settings_bytes, void **result) {
-    int r = bpf_map__set_initial_value(find_map(loader, ".rodata.settings"), settings, settings_bytes);
+    int r =
+        bpf_map__set_initial_value(find_map(loader, ".rodata.settings"), settings, settings_bytes);
     if (r == 0)
         r = bpf_object__load(loader->object);
     if (r < 0)
@@ -153,7 +155,8 @@ int loader_attach_by_descriptor(const struct loader *loader, const char *program
 }
 
 int loader_iterate(const struct loader *loader, const char *program, struct buffer *out) {
-    CLEANUP(closep) int fd = bpf_iter_create(bpf_link__fd(loader->links[number_of(loader, program)]));
+    CLEANUP(closep)
+    int fd = bpf_iter_create(bpf_link__fd(loader->links[number_of(loader, program)]));
     if (fd < 0)
         return fd;
     buffer_clear(out);
@@ -164,7 +167,8 @@ int loader_iterate(const struct loader *loader, const char *program, struct buff
     return r;
 }
 
-int loader_update(const struct loader *loader, const char *map, const void *key, const void *value) {
+int loader_update(const struct loader *loader, const char *map, const void *key,
+                  const void *value) {
     return bpf_map_update_elem(bpf_map__fd(find_map(loader, map)), key, value, BPF_ANY);
 }
 

@@ -16,13 +16,16 @@ void loader_leave_out(struct loader *loader UNUSED, const char *program UNUSED) 
 
 void loader_let_sleep(struct loader *loader UNUSED, const char *program UNUSED) {}
 
-void loader_size_map(struct loader *loader UNUSED, const char *map UNUSED, uint32_t entries UNUSED) {}
+void loader_size_map(struct loader *loader UNUSED, const char *map UNUSED,
+                     uint32_t entries UNUSED) {}
 
-int loader_load(struct loader *loader UNUSED, const void *settings UNUSED, size_t settings_bytes UNUSED, void **state UNUSED) {
+int loader_load(struct loader *loader UNUSED, const void *settings UNUSED,
+                size_t settings_bytes UNUSED, void **state UNUSED) {
     return -ENOSYS;
 }
 
-int loader_attach(struct loader *loader UNUSED, const char *program UNUSED, const char *function UNUSED) {
+int loader_attach(struct loader *loader UNUSED, const char *program UNUSED,
+                  const char *function UNUSED) {
     return -ENOSYS;
 }
 
@@ -32,11 +35,13 @@ int loader_attach_by_descriptor(const struct loader *loader UNUSED, const char *
     return -ENOSYS;
 }
 
-int loader_iterate(const struct loader *loader UNUSED, const char *program UNUSED, struct buffer *out UNUSED) {
+int loader_iterate(const struct loader *loader UNUSED, const char *program UNUSED,
+                   struct buffer *out UNUSED) {
     return -ENOSYS;
 }
 
-int loader_update(const struct loader *loader UNUSED, const char *map UNUSED, const void *key UNUSED, const void *value UNUSED) {
+int loader_update(const struct loader *loader UNUSED, const char *map UNUSED,
+                  const void *key UNUSED, const void *value UNUSED) {
     return -ENOSYS;
 }
 

@@ -24,7 +24,8 @@ static struct moves *of(struct source *source) {
 
 static int open_moves(struct source *source, struct error *error UNUSED) {
     CLEANUP(loader_freep) struct loader *loader = NULL;
-    struct move_settings settings = {.pid_namespace = procfs_pid_namespace(source->tracking->proc_fd)};
+    struct move_settings settings = {.pid_namespace =
+                                         procfs_pid_namespace(source->tracking->proc_fd)};
     void *state = NULL;
     if (loader_open(object, sizeof object, &loader) < 0 ||
         loader_load(loader, &settings, sizeof settings, &state) < 0 ||

@@ -215,6 +215,9 @@ void vitals_store(const struct vitals_reading *reading, struct history *history)
     for (enum vital vital = 0; vital < VITAL_COUNT; vital++)
         if (reading->has[vital])
             (void)history_add_note(history,
-                                   (struct history_note){.kind = NOTE_VITAL, .time_ns = start_ns, .duration_ns = end_ns - start_ns, .value = (int64_t)reading->values[vital],
+                                   (struct history_note){.kind = NOTE_VITAL,
+                                                         .time_ns = start_ns,
+                                                         .duration_ns = end_ns - start_ns,
+                                                         .value = (int64_t)reading->values[vital],
                                                          .key = keys[vital]});
 }

@@ -122,7 +122,8 @@ static int start_readings(struct blocked_threads *threads) {
         struct stack_request request = {.threads = details + first,
                                         .count = process->count,
                                         .stack_bytes = threads->stack_bytes,
-                                        .total_bytes = FIRST_READING_BYTES / count * process->count};
+                                        .total_bytes =
+                                            FIRST_READING_BYTES / count * process->count};
         process->reading = stack_reading_start(threads->tracking, threads->probe, request);
     }
     return 0;

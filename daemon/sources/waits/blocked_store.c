@@ -21,7 +21,8 @@ struct storing {
     size_t sample_count;
 };
 
-static void list_ended(struct storing *storing, const struct feed *feed, const struct round *round) {
+static void list_ended(struct storing *storing, const struct feed *feed,
+                       const struct round *round) {
     for (uint32_t i = 0; i < round->samples.count; i++) {
         const struct queued_sample *sample = &round_samples(round)[i];
         if (sample->feed != feed->number)
@@ -45,7 +46,8 @@ static void add_registers(struct record_sample *record, const uint64_t *saved,
     const struct arch_saved_registers *layout = &arch->saved;
     for (size_t slot = 0; slot < arch->perf_slots.count; slot++)
         slots[slot] = saved[layout->has_own_order ? layout->word_of_slot[slot] : slot];
-    bool is_compat = layout->compat_mode != 0 && (uint16_t)saved[layout->mode] == layout->compat_mode;
+    bool is_compat =
+        layout->compat_mode != 0 && (uint16_t)saved[layout->mode] == layout->compat_mode;
     record->abi = is_compat ? PERF_SAMPLE_REGS_ABI_32 : PERF_SAMPLE_REGS_ABI_64;
     record->registers = slots;
     record->user_chain = &saved[layout->pc];
@@ -77,7 +79,8 @@ static void add_thread(struct storing *storing, const struct probe_details *deta
         return;
     }
     sample->cpu = (uint16_t)blocked->cpu;
-    struct probe_wait wait = {.start_ns = blocked->start_ns, .flags = blocked->flags | WAIT_ONGOING};
+    struct probe_wait wait = {.start_ns = blocked->start_ns,
+                              .flags = blocked->flags | WAIT_ONGOING};
     batch_add(storing->batch, &storing->writer, sample, wait_details(storing->batch, sample, wait));
     if (storing->full_blocks.count >= PIECE_BYTES / ARENA_BLOCK_BYTES)
         flush(storing);
@@ -92,7 +95,8 @@ static int add_read_threads(struct storing *storing, const struct probe_details 
         count = (int)reading->read_count;
         for (size_t i = 0, offset = 0; i < reading->read_count; i++) {
             size_t bytes = reading->threads[i].bytes;
-            add_thread(storing, &details[i], bytes > 0 ? reading->stacks.data + offset : NULL, bytes);
+            add_thread(storing, &details[i], bytes > 0 ? reading->stacks.data + offset : NULL,
+                       bytes);
             offset += bytes;
         }
     }
@@ -121,8 +125,8 @@ static void add_process(struct storing *storing, struct blocked_process *process
         add_thread(storing, &rest.threads[i], NULL, 0);
 }
 
-int blocked_store(struct blocked_threads *threads, const struct feed *feed, const struct round *round,
-                  struct batch *batch, struct history *annex) {
+int blocked_store(struct blocked_threads *threads, const struct feed *feed,
+                  const struct round *round, struct batch *batch, struct history *annex) {
     size_t count = threads->details.size / sizeof(struct probe_details);
     CLEANUP(freep) struct queued_sample *samples = calloc(count + 1, sizeof *samples);
     if (!samples)

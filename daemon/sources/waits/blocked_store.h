@@ -6,5 +6,5 @@
 #include "daemon/sources/waits/blocked.h"
 
 // ROUND has been stored, and the waits that ended in it are skipped. FEED is that of waits.
-int blocked_store(struct blocked_threads *threads, const struct feed *feed, const struct round *round,
-                  struct batch *batch, struct history *annex);
+int blocked_store(struct blocked_threads *threads, const struct feed *feed,
+                  const struct round *round, struct batch *batch, struct history *annex);

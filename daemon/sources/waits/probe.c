@@ -70,9 +70,9 @@ DEFINE_CLEANUP(struct probe, probe_free)
 
 static enum hook choose_hook(const struct kernel_facts *kernel) {
     // On a real-time kernel the doorbell is answered by a thread, much later.
-    const bool is_usable[HOOKS] = {
-        [HOOK_DOORBELL] = kernel->has_irq_work_entry && !kernel->is_real_time,
-        [HOOK_RESUME] = kernel->has_sched_exit};
+    const bool is_usable[HOOKS] = {[HOOK_DOORBELL] =
+                                       kernel->has_irq_work_entry && !kernel->is_real_time,
+                                   [HOOK_RESUME] = kernel->has_sched_exit};
     const char *forced = getenv("PROFD_WAITS_HOOK");
     for (enum hook hook = 0; hook < HOOK_KPROBE; hook++)
         if (is_usable[hook] && (!forced || streq(forced, hook_programs[hook])))

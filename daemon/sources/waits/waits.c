@@ -141,7 +141,8 @@ static void tend_wakers(struct waits *waits, uint64_t time_ns) {
 }
 
 static uint64_t uncounted(const struct waits *waits, enum probe_omission cause) {
-    uint64_t omitted = __atomic_load_n(&probe_state(waits->probe)->omitted[cause], __ATOMIC_RELAXED);
+    uint64_t omitted =
+        __atomic_load_n(&probe_state(waits->probe)->omitted[cause], __ATOMIC_RELAXED);
     return omitted - waits->counted[cause];
 }
 
@@ -219,7 +220,8 @@ static void capture(struct source *source, const struct source_store *store,
                     const struct round *round, struct history *annex) {
     const struct feed *feed = feed_set_find(round->feeds, source);
     struct blocked_threads *threads = round->parts[source->index];
-    if (!feed || (threads && annex && blocked_store(threads, feed, round, store->batch, annex) == 0))
+    if (!feed ||
+        (threads && annex && blocked_store(threads, feed, round, store->batch, annex) == 0))
         return;
     struct history_note loss = {.kind = NOTE_LOSS,
                                 .time_ns = round->drained_ns,

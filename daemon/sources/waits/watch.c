@@ -1,5 +1,6 @@
 #include "daemon/sources/waits/watch.h"
 
+#include "core/format/chunk.h"
 #include "daemon/recorder/harvest/queued_sample.h"
 #include "daemon/recorder/tracking/replay.h"
 
@@ -19,8 +20,10 @@ struct reported {
 };
 
 void watch_init(struct watch *watch, struct mailbox *main_mailbox) {
-    *watch = (struct watch){.main_mailbox = main_mailbox, .lock = PTHREAD_MUTEX_INITIALIZER,
-                            .lengths = TABLE_OF(uint64_t), .news = TABLE_OF(struct long_wait)};
+    *watch = (struct watch){.main_mailbox = main_mailbox,
+                            .lock = PTHREAD_MUTEX_INITIALIZER,
+                            .lengths = TABLE_OF(uint64_t),
+                            .news = TABLE_OF(struct long_wait)};
     watch->reported[0] = watch->reported[1] = TABLE_KEYED(struct reported, duration_ns);
 }
 
@@ -175,8 +178,9 @@ void watch_blocked(struct watch *watch, struct replay *replay, const struct prob
         uint64_t duration_ns = duration_at(blocked, time_ns);
         if (duration_ns < shortest_ns)
             continue;
-        struct reported entry = {
-            .tid = blocked->tid, .start_ns = blocked->start_ns, .duration_ns = reported_ns(watch, blocked)};
+        struct reported entry = {.tid = blocked->tid,
+                                 .start_ns = blocked->start_ns,
+                                 .duration_ns = reported_ns(watch, blocked)};
         blocked->flags |= WAIT_ONGOING;
         if (is_news(watch, blocked, entry.duration_ns, duration_ns) &&
             take_turn(&turns, blocked->site, MAX_NEWS_OF_SITE) &&

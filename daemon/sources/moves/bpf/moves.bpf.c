@@ -19,7 +19,8 @@ struct {
 } moves SEC(".maps");
 
 // copy_vma(struct vm_area_struct **old, address, length, ...) has mremap as its only caller.
-// The old mapping is read through its address, since the verifier has no type for a pointer's pointer.
+// The old mapping is read through its address, since the verifier has no type for a pointer's
+// pointer.
 SEC("fentry/copy_vma")
 int on_move(uint64_t *arguments) {
     uint64_t place = 0;
@@ -29,10 +30,11 @@ int on_move(uint64_t *arguments) {
     if (!(BPF_CORE_READ(old, vm_flags) & VMA_EXECUTABLE))
         return 0;
     const struct task_struct *task = (void *)bpf_get_current_task();
-    struct move move = {.time_ns = bpf_ktime_get_ns(),
-                        .start = arguments[1],
-                        .end = arguments[1] + arguments[2],
-                        .pid = id_in_namespace(BPF_CORE_READ(task, group_leader), settings.pid_namespace)};
+    struct move move = {
+        .time_ns = bpf_ktime_get_ns(),
+        .start = arguments[1],
+        .end = arguments[1] + arguments[2],
+        .pid = id_in_namespace(BPF_CORE_READ(task, group_leader), settings.pid_namespace)};
     if (move.pid == 0)
         return 0;
     if (bpf_map_push_elem(&moves, &move, 0) < 0)

@@ -138,12 +138,14 @@ static __always_inline bool budget_take(const struct task_struct *task, struct c
     uint64_t limit = used < size ? (size - used) / claim.reach : 0;
     uint64_t tenant = account_key(ACCOUNT_TENANT, claim.class, tenant_of(task));
     uint64_t program = mix(tenant, program_of(task));
-    if (used_by(program, ticks, fade_ticks) >= limit || used_by(tenant, ticks, fade_ticks) >= 2 * limit)
+    if (used_by(program, ticks, fade_ticks) >= limit ||
+        used_by(tenant, ticks, fade_ticks) >= 2 * limit)
         return false;
     // Many tenants may share a user or a group, as Kubernetes' pods do.
     uint64_t user = account_key(ACCOUNT_USER, claim.class, user_of(task));
     uint64_t group = account_key(ACCOUNT_GROUP, claim.class, group_of(task));
-    if (used_by(user, ticks, fade_ticks) >= 8 * limit || used_by(group, ticks, fade_ticks) >= 8 * limit)
+    if (used_by(user, ticks, fade_ticks) >= 8 * limit ||
+        used_by(group, ticks, fade_ticks) >= 8 * limit)
         return false;
     host->used += TOKEN;
     charge(program, ticks);

@@ -21,7 +21,7 @@
 
 struct habit {
     uint64_t seen_ns;
-    uint64_t full_ns; // A token bucket, as the time at which it will be full again.
+    uint64_t full_ns;    // A token bucket, as the time at which it will be full again.
     uint64_t longest_ns; // In the entry for a site as a whole: of its routine waits.
     uint64_t count;
 };
@@ -176,7 +176,8 @@ static __always_inline void note_refusal(const struct probe_blocked *wait) {
     __sync_fetch_and_add(&slot->count, 1);
 }
 
-static __always_inline void note_routine_length(uint64_t site, uint64_t duration_ns, uint64_t now_ns) {
+static __always_inline void note_routine_length(uint64_t site, uint64_t duration_ns,
+                                                uint64_t now_ns) {
     struct habit *whole = recall(site, duration_ns, now_ns);
     if (!whole)
         whole = begin_habit(site, now_ns);

@@ -31,7 +31,7 @@ struct probe_settings {
     int64_t preempt_count_offset; // From a CPU's run queue. 0 if the count is in the task.
     uint32_t scale;               // Of the budgets, for large hosts.
     uint32_t has_doorbell;
-    uint32_t pid_namespace;       // The inode number of the daemon's.
+    uint32_t pid_namespace; // The inode number of the daemon's.
     struct arch_saved_registers registers;
     uint8_t syscall_kinds[PROBE_SYSCALLS];
 };

@@ -61,7 +61,7 @@ struct {
 
 // The daemon's own, as `prepare` found them.
 uint64_t our_program;
-uint64_t our_level; // Of its pid namespace.
+uint64_t our_level;       // Of its pid namespace.
 uint64_t clock_offset_ns; // From the scheduler's clock to CLOCK_MONOTONIC.
 struct probe_details details;
 
@@ -112,8 +112,10 @@ static __always_inline struct probe_blocked know(struct thread *thread, struct t
     bool is_same_wait = thread->known_clock == left_clock;
     if (is_same_wait && known.flags == how)
         return known;
-    known = (struct probe_blocked){.start_ns = is_same_wait ? known.start_ns : left_clock + clock_offset_ns,
-                                   .cpu = task->wake_cpu, .flags = how};
+    known = (struct probe_blocked){.start_ns =
+                                       is_same_wait ? known.start_ns : left_clock + clock_offset_ns,
+                                   .cpu = task->wake_cpu,
+                                   .flags = how};
     if (!is_noise(task, how)) {
         struct place place = find_place(task, how);
         known.site = place.site;

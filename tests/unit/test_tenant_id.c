@@ -4,7 +4,7 @@
 #include "tests/unit/test.h"
 
 static void expect_tenant(const char *cgroup, uint32_t uid, const char *name) {
-    struct tenant tenant = tenant_of(cgroup, uid);
+    struct tenant_id tenant = tenant_id_of(cgroup, uid);
     assert_string_equal(tenant.name, name);
 }
 
@@ -19,7 +19,7 @@ TEST(cgroups_that_a_tenant_can_make_do_not_make_new_tenants) {
     expect_tenant("/kubepods/burstable/pod12/3", 0, "/kubepods/burstable/pod12");
     expect_tenant("/", 5, "/ (user 5)");
     expect_tenant("", TENANT_NO_UID, "an unknown cgroup");
-    assert_int_equal(tenant_of("/jobs/1", 5).group_id, tenant_of("/jobs/2", 5).group_id);
+    assert_int_equal(tenant_id_of("/jobs/1", 5).group_id, tenant_id_of("/jobs/2", 5).group_id);
 }
 
 #define SUMMARY(cpuset, cgroup, pid)                                                               \
@@ -71,12 +71,10 @@ static void count_trigger(void *count, const struct trigger *trigger UNUSED) {
 }
 
 static void stall(struct rules *rules, const char *unit) {
-    rules_wait_report(rules, &(struct rules_wait){.comm = "worker",
-                                                  .process = "worker",
-                                                  .unit = unit,
-                                                  .cgroup = unit,
-                                                  .duration_ns = NS_PER_SEC,
-                                                  .length_ns = NS_PER_SEC});
+    struct long_wait wait = {.comm = "worker", .process = "worker", .duration_ns = NS_PER_SEC, .length_ns = NS_PER_SEC};
+    snprintf(wait.unit, sizeof wait.unit, "%s", unit);
+    snprintf(wait.cgroup, sizeof wait.cgroup, "/system.slice/%s", unit);
+    rules_wait_report(rules, &wait);
 }
 
 TEST(a_neighbours_stalls_do_not_use_up_a_wait_rule_even_across_a_reload) {

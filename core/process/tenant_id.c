@@ -1,4 +1,4 @@
-#include "daemon/rules/tenant.h"
+#include "core/process/tenant_id.h"
 
 #define XXH_INLINE_ALL
 #include <xxhash.h>
@@ -16,8 +16,8 @@ static struct name name_of_user(uint32_t uid) {
     return name;
 }
 
-static struct tenant make_tenant(const char *place, uint32_t uid, const char *group) {
-    struct tenant tenant = {.group_id = XXH3_64bits(group, strlen(group))};
+static struct tenant_id make_tenant(const char *place, uint32_t uid, const char *group) {
+    struct tenant_id tenant = {.group_id = XXH3_64bits(group, strlen(group))};
     if (uid == 0 || uid == TENANT_NO_UID)
         snprintf(tenant.name, sizeof tenant.name, "%.256s", place);
     else
@@ -26,7 +26,7 @@ static struct tenant make_tenant(const char *place, uint32_t uid, const char *gr
     return tenant;
 }
 
-static struct tenant tenant_of_user(uint32_t uid) {
+struct tenant_id tenant_id_of_user(uint32_t uid) {
     struct name user = name_of_user(uid);
     return make_tenant(user.text, TENANT_NO_UID, user.text);
 }
@@ -63,7 +63,7 @@ static struct name top_of(const char *cgroup) {
     return top;
 }
 
-struct tenant tenant_of(const char *cgroup, uint32_t uid) {
+struct tenant_id tenant_id_of(const char *cgroup, uint32_t uid) {
     for (const char *at = cgroup; *at;) {
         at += strspn(at, "/");
         size_t length = strcspn(at, "/");
@@ -73,10 +73,10 @@ struct tenant tenant_of(const char *cgroup, uint32_t uid) {
 
         uint32_t owner;
         if (is_of_user(name.text, &owner))
-            return tenant_of_user(owner);
+            return tenant_id_of_user(owner);
         // A user can open any number of sessions.
         if (after_prefix(name.text, "session-") && uid != TENANT_NO_UID)
-            return tenant_of_user(uid);
+            return tenant_id_of_user(uid);
         if (is_unit_or_pod(name.text))
             return make_tenant(name.text, uid, name.text);
     }
