@@ -37,7 +37,7 @@ static int open_cpu(void *context, int cpu, struct error *error) {
     cpus->states[cpu] = (struct cpu_state){.alive_ns = now_ns()};
     if (!cpus->feeds)
         return 0;
-    changes_note_gap(cpus->tracking->changes, cpus->checked_ns);
+    changes_note_gap(cpus->tracking->changes, cpus->checked_ns, now_ns());
     for (size_t i = 0; i < cpus->feeds->count; i++) {
         struct feed *feed = cpus->feeds->feeds[i];
         r = feed_open_cpu(feed, cpu, error);

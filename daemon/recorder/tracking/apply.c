@@ -1,14 +1,13 @@
 #include "daemon/recorder/tracking/apply.h"
 
-static void inherit(const struct processes *table, struct process *child,
-                    const struct process *parent) {
+static void inherit(struct process *child, const struct process *parent) {
     if (parent->space)
         parent->space->references++;
     process_set_space(child, parent->space);
     child->mappings_ns = MAX(child->started_ns, parent->mappings_ns);
     child->wants_scan = parent->wants_scan;
-    if (processes_is_in_doubt(table, parent))
-        child->loss_end_ns = child->complete_ns + 1;
+    child->complete_ns = parent->complete_ns;
+    child->loss_end_ns = parent->loss_end_ns;
     process_set_executable(child, parent->executable ? strdup(parent->executable) : NULL);
 }
 
@@ -40,7 +39,7 @@ static void apply_fork(struct processes *table, const struct change *change) {
     const struct process *parent = processes_find(table, change->parent.pid);
     if (!process || !parent)
         return;
-    inherit(table, process, parent);
+    inherit(process, parent);
     processes_set_identity(table, process, identity_copy(parent->identity));
 }
 

@@ -107,7 +107,8 @@ static void audit_processes(struct audit *audit, struct replay *replay, uint64_t
     HASH_ITER (hh, table->by_pid, process, next) {
         if (process->live_threads == 0)
             continue;
-        bool may_be_gone = process->wants_scan || processes_is_in_doubt(table, process);
+        bool may_be_gone =
+            process->is_gone || process->wants_scan || processes_is_in_doubt(table, process);
         if (may_be_gone && !procfs_has(replay->tracking->proc_fd, process->pid))
             processes_end(table, process, time_ns);
         if (process->space && MAX(process->sampled_ns, process->started_ns) + IDLE_NS < time_ns &&

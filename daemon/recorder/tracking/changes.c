@@ -11,6 +11,8 @@ struct changes {
     struct table queue;
     uint64_t order;
     uint64_t gap_ns; // The start of a gap that is not in the queue yet, or 0.
+    uint64_t gap_end_ns;
+    bool has_open_gap;
     // Pids whose loss is in the queue already, so that a flood makes one change.
     uint32_t threads_lost[LOSS_SLOTS];
     uint32_t mappings_lost[LOSS_SLOTS];
@@ -41,15 +43,18 @@ void changes_free(struct changes *changes) {
     free(changes);
 }
 
-static void widen_gap(struct changes *changes, uint64_t start_ns) {
+static void widen_gap(struct changes *changes, uint64_t start_ns, uint64_t end_ns) {
     if (changes->gap_ns == 0 || start_ns < changes->gap_ns)
         changes->gap_ns = start_ns;
+    changes->gap_end_ns = MAX(changes->gap_end_ns, end_ns);
 }
 
 static void append(struct changes *changes, struct change change) {
     change.order = changes->order++;
     if (changes->queue.count >= MAX_CHANGES || table_append(&changes->queue, &change) < 0) {
-        widen_gap(changes, change.time_ns);
+        // A loss that can't be noted goes on until the next take.
+        changes->has_open_gap = true;
+        widen_gap(changes, change.time_ns, change.time_ns);
         change_release(&change);
     }
 }
@@ -69,9 +74,9 @@ void changes_note_loss(struct changes *changes, enum change_kind kind, uint32_t 
     append(changes, (struct change){.time_ns = time_ns, .kind = kind, .pid = pid});
 }
 
-void changes_note_gap(struct changes *changes, uint64_t start_ns) {
+void changes_note_gap(struct changes *changes, uint64_t start_ns, uint64_t end_ns) {
     LOCKED(&changes->lock);
-    widen_gap(changes, start_ns);
+    widen_gap(changes, start_ns, end_ns);
 }
 
 void changes_take(struct changes *changes, struct table *out, uint64_t time_ns) {
@@ -90,11 +95,13 @@ void changes_take(struct changes *changes, struct table *out, uint64_t time_ns) 
             taken[i].end_ns = time_ns;
     }
     if (has_gap)
-        taken[count] = (struct change){.time_ns = changes->gap_ns,
-                                       .order = changes->order++,
-                                       .kind = CHANGE_GAP,
-                                       .end_ns = time_ns};
+        taken[count] =
+            (struct change){.time_ns = changes->gap_ns,
+                            .order = changes->order++,
+                            .kind = CHANGE_GAP,
+                            .end_ns = changes->has_open_gap ? time_ns : changes->gap_end_ns};
     changes->gap_ns = 0;
+    changes->has_open_gap = false;
     table_release(&changes->queue);
     memset(changes->threads_lost, 0, sizeof changes->threads_lost);
     memset(changes->mappings_lost, 0, sizeof changes->mappings_lost);

@@ -58,7 +58,7 @@ void changes_add(struct changes *changes, struct change change);
 // Says that a record of PID's was left out. KIND is CHANGE_THREADS_LOST or CHANGE_MAPPINGS_LOST.
 void changes_note_loss(struct changes *changes, enum change_kind kind, uint32_t pid,
                        uint64_t time_ns);
-void changes_note_gap(struct changes *changes, uint64_t start_ns);
+void changes_note_gap(struct changes *changes, uint64_t start_ns, uint64_t end_ns);
 
-// Moves all of them to the end of OUT, in no order. Losses and gaps end at TIME_NS.
+// Moves all of them to the end of OUT, in no order. Processes' losses end at TIME_NS.
 void changes_take(struct changes *changes, struct table *out, uint64_t time_ns);

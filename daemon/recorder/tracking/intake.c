@@ -90,6 +90,36 @@ static struct claim claim_for(const struct intake_process *process, int64_t cost
                           .is_greedy = process->records > GREEDY_RECORDS};
 }
 
+void intake_finish(struct intake *intake) {
+    struct intake_flood flood = intake->flood;
+    if (flood.count > 0)
+        tenant_count_refusals(tenants_guess(intake->tracking->tenants, flood.pid), BUDGET_RECORDS,
+                              flood.pid, flood.count);
+    intake->flood = (struct intake_flood){0};
+}
+
+bool intake_skips(struct intake *intake, struct perf_event_header header, const void *body) {
+    if (header.type != intake->flood.type || header.size < sizeof header + sizeof(uint32_t))
+        return false;
+    bool is_exec = header.type == PERF_RECORD_COMM && (header.misc & PERF_RECORD_MISC_COMM_EXEC);
+    // Both types of record begin with the pid.
+    if (is_exec || *(const uint32_t *)body != intake->flood.pid)
+        return false;
+    intake->flood.count++;
+    return true;
+}
+
+static void leave_out(struct intake *intake, struct change change) {
+    enum change_kind kind = change.kind == CHANGE_MAP ? CHANGE_MAPPINGS_LOST : CHANGE_THREADS_LOST;
+    changes_note_loss(intake->tracking->changes, kind, change.pid, change.time_ns);
+    if (change.kind != CHANGE_MAP && change.kind != CHANGE_COMM)
+        return;
+    intake_finish(intake);
+    intake->flood = (struct intake_flood){.type = change.kind == CHANGE_MAP ? PERF_RECORD_MMAP2
+                                                                            : PERF_RECORD_COMM,
+                                          .pid = change.pid};
+}
+
 static void take_mapping(struct intake *intake, const struct record_other *record) {
     struct tracking *tracking = intake->tracking;
     struct intake_process *process = count_record(intake, record);
@@ -111,7 +141,7 @@ static void take_mapping(struct intake *intake, const struct record_other *recor
     int64_t cost_ns = RECORD_COST_NS + (int64_t)strlen(record->name);
     if (!tenant_claim(tenant, claim_for(process, cost_ns)) ||
         files_acquire(tracking->files, &use, &change.range.owner) < 0) {
-        changes_note_loss(tracking->changes, CHANGE_MAPPINGS_LOST, record->pid, record->time_ns);
+        leave_out(intake, change);
         return;
     }
     if (change.range.owner == OWNER_ANONYMOUS && !process->has_jit_folder) {
@@ -132,7 +162,7 @@ static void take_task_change(struct intake *intake, const struct record_other *r
     struct tenant *tenant =
         tenants_guess(tracking->tenants, is_new_process ? record->parent_pid : record->pid);
     if (is_of_thread && !tenant_claim(tenant, claim_for(process, RECORD_COST_NS))) {
-        changes_note_loss(tracking->changes, CHANGE_THREADS_LOST, record->pid, record->time_ns);
+        leave_out(intake, change);
         return;
     }
     if (is_new_process)

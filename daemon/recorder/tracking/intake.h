@@ -17,9 +17,22 @@ struct intake_process {
     bool has_jit_folder;
 };
 
+// The process whose record was left out last. A flood's further records cost next to nothing.
+struct intake_flood {
+    uint32_t type; // 0 if there is none.
+    uint32_t pid;
+    uint64_t count;
+};
+
 struct intake {
     struct tracking *tracking;
+    struct intake_flood flood;
     struct intake_process processes[INTAKE_SLOTS];
 };
 
 void intake_record(struct intake *intake, uint32_t type, const struct record_other *record);
+
+// Leaves the record out unparsed, and returns true, if it is like the last one that was left out.
+bool intake_skips(struct intake *intake, struct perf_event_header header, const void *body);
+// After each run of records.
+void intake_finish(struct intake *intake);

@@ -30,6 +30,7 @@ struct process {
     uint64_t complete_ns; // No loss of records that ended before this has touched `space`.
     uint64_t loss_end_ns; // Of the last loss of its own records of mappings.
     bool wants_scan;      // /proc knows more, though nothing here is wrong.
+    bool is_gone;         // From /proc, though the replay has not reached its exit.
     uint64_t scanned_ns;  // When its last scan began, or 0.
     uint64_t next_scan_ns;
 

@@ -182,11 +182,19 @@ void replay_until(struct replay *replay, uint64_t time_ns) {
     adopt_deferred(replay, time_ns);
 }
 
-// One that is gone keeps its name for its last samples, and its mappings if they are sure.
+// One that is gone can't be checked. If only a gap has put it in doubt, the lost records were
+// almost surely another's, and it keeps those mappings that no loss is likely to have made wrong.
 static void note_gone(struct replay *replay, struct process *process) {
     process->wants_scan = false;
-    if (processes_is_in_doubt(&replay->processes, process))
-        processes_end(&replay->processes, process, replay->tracking->now());
+    process->is_gone = true;
+    if (!processes_is_in_doubt(&replay->processes, process))
+        return;
+    uint64_t time_ns = replay->tracking->now();
+    struct space *lasting = NULL;
+    if (process->space && process->loss_end_ns <= process->complete_ns)
+        lasting = space_copy_lasting(process->space, process->executable, process->pid);
+    process_set_space(process, lasting);
+    process->complete_ns = time_ns;
 }
 
 static bool may_scan(struct replay *replay, const struct process *process, uint32_t pid) {

@@ -28,8 +28,10 @@ static bool visit(void *context, struct perf_event_header header, const void *bo
                   size_t depth UNUSED) {
     struct sideband *sideband = context;
     struct record_other record;
+    if (intake_skips(&sideband->intake, header, body))
+        return true;
     if (record_parse_other(header, body, &record) < 0) {
-        changes_note_gap(sideband->tracking->changes, sideband->reading->newest_ns);
+        changes_note_gap(sideband->tracking->changes, sideband->reading->newest_ns, now_ns());
         return true;
     }
     intake_record(&sideband->intake, header.type, &record);
@@ -45,10 +47,11 @@ static void read_ring(struct sideband *sideband, struct sideband_cpu *cpu) {
         return;
     sideband->reading = cpu;
     size_t room = ring_read_forward(&cpu->ring, &sideband->reader);
+    intake_finish(&sideband->intake);
     if (room < cpu->ring.size / 4 * 3)
         opener_alert(sideband->tracking->opener);
     if (room < LARGEST_RECORD_BYTES)
-        changes_note_gap(sideband->tracking->changes, cpu->newest_ns);
+        changes_note_gap(sideband->tracking->changes, cpu->newest_ns, now_ns());
 }
 
 void sideband_read(void *context) {

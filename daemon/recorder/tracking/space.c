@@ -104,6 +104,32 @@ int space_map(struct space *space, struct range range, uint32_t pid) {
     return r;
 }
 
+struct lasting_copy {
+    struct space *copy;
+    const char *executable;
+    uint32_t pid;
+};
+
+static void copy_if_lasting(void *context, const struct range *range) {
+    const struct lasting_copy *lasting = context;
+    const struct file *file = file_of_owner(range->owner);
+    if (!file || range->start <= UINT32_MAX)
+        return;
+    bool is_program = lasting->executable && streq(file->path, lasting->executable);
+    if (is_program || after_prefix(file->path, "/usr/lib") || after_prefix(file->path, "/lib") ||
+        streq(file->path, "[vdso]"))
+        (void)space_map(lasting->copy, *range, lasting->pid);
+}
+
+struct space *space_copy_lasting(const struct space *space, const char *executable, uint32_t pid) {
+    struct lasting_copy lasting = {.executable = executable, .pid = pid};
+    if (space->ranges.count <= GREEDY_RANGES)
+        lasting.copy = space_new(space->tenant);
+    if (lasting.copy)
+        ranges_visit(&space->ranges, copy_if_lasting, &lasting);
+    return lasting.copy;
+}
+
 static bool continues(const struct range *old, const struct range *range) {
     return old->offset - old->start == range->offset - range->start;
 }

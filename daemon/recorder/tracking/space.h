@@ -37,6 +37,10 @@ void space_unref(struct space *space);
 int space_copy(const struct space *space, struct tenant *tenant, uint32_t pid, struct space **copy);
 int space_map(struct space *space, struct range range, uint32_t pid);
 
+// A copy of only the program and the system's libraries, where they lie at randomised addresses.
+// Those are all but never unloaded, and another program's code would lie elsewhere. Or NULL.
+struct space *space_copy_lasting(const struct space *space, const char *executable, uint32_t pid);
+
 void space_set_tenant(struct space *space, struct tenant *tenant);
 
 // Whether mapping RANGE would change nothing, and whether it would give a mapped address another

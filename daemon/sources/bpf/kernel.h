@@ -74,7 +74,13 @@ struct mm_struct {
 };
 
 struct vm_area_struct {
+    struct mm_struct *vm_mm;
     unsigned long vm_flags;
+};
+
+struct ma_state {
+    unsigned long index;
+    unsigned long last;
 };
 
 struct ns_common {
@@ -158,6 +164,12 @@ static __always_inline struct rq *run_queue_of(const struct task_struct *task) {
 
 static __always_inline bool has_user_side(const struct task_struct *task) {
     return !(task->flags & (FLAG_KERNEL_THREAD | FLAG_IO_WORKER));
+}
+
+static __always_inline uint64_t saved_register(struct task_struct *task, uint8_t word) {
+    uint64_t value = 0;
+    bpf_probe_read_kernel(&value, sizeof value, (uint64_t *)bpf_task_pt_regs(task) + word);
+    return value;
 }
 
 // The member's size depends on the version.

@@ -1,9 +1,12 @@
 #include "daemon/sources/moves/moves.h"
 
+#include "arch/arch.h"
 #include "daemon/recorder/harvest/round.h"
 #include "daemon/recorder/tracking/tracking.h"
 #include "daemon/sources/bpf/loader.h"
 #include "daemon/sources/moves/bpf/shared.h"
+
+#include <sys/syscall.h>
 
 #define MAX_MOVES_IN_ROUND 256 // As many as the queue holds.
 
@@ -22,17 +25,31 @@ static struct moves *of(struct source *source) {
     return CONTAINER_OF(source, struct moves, source);
 }
 
-static int open_moves(struct source *source, struct error *error UNUSED) {
-    CLEANUP(loader_freep) struct loader *loader = NULL;
+static int start_program(struct moves *moves, const char *program, const char *other) {
     struct move_settings settings = {.pid_namespace =
-                                         procfs_pid_namespace(source->tracking->proc_fd)};
+                                         procfs_pid_namespace(moves->source.tracking->proc_fd),
+                                     .mremap_number = SYS_mremap,
+                                     .syscall_word = arch_host()->saved.syscall};
+    CLEANUP(loader_freep) struct loader *loader = NULL;
+    int r = loader_open(object, sizeof object, &loader);
+    if (r < 0)
+        return r;
+    loader_leave_out(loader, other);
     void *state = NULL;
-    if (loader_open(object, sizeof object, &loader) < 0 ||
-        loader_load(loader, &settings, sizeof settings, &state) < 0 ||
-        loader_attach(loader, "on_move", NULL) < 0)
-        return 0;
-    of(source)->loader = TAKE(loader);
-    of(source)->state = state;
+    r = loader_load(loader, &settings, sizeof settings, &state);
+    if (r == 0)
+        r = loader_attach(loader, program, NULL);
+    if (r < 0)
+        return r;
+    moves->loader = TAKE(loader);
+    moves->state = state;
+    return 0;
+}
+
+// A host without BPF is told so by the waits.
+static int open_moves(struct source *source, struct error *error UNUSED) {
+    if (start_program(of(source), "on_tree_write", "on_copy") < 0)
+        (void)start_program(of(source), "on_copy", "on_tree_write");
     of(source)->collected_ns = now_ns();
     return 0;
 }
@@ -60,7 +77,7 @@ static void collect(struct source *source, struct round *round) {
                                              .pid = (uint32_t)move.pid,
                                              .range = {.start = move.start, .end = move.end}});
     if (take_flag(&moves->state->has_lost_moves))
-        changes_note_gap(changes, since_ns);
+        changes_note_gap(changes, since_ns, now_ns());
 }
 
 const struct source_type source_moves = {

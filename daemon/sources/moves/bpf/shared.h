@@ -5,6 +5,8 @@
 
 struct move_settings {
     uint32_t pid_namespace; // The inode number of the daemon's.
+    uint32_t mremap_number;
+    uint8_t syscall_word; // As in struct arch_saved_registers.
 };
 
 struct move_state {

@@ -37,24 +37,20 @@ struct place {
     enum wait_kind kind;
 };
 
-static __always_inline uint64_t read_register(struct task_struct *task, uint8_t word) {
-    uint64_t value = 0;
-    bpf_probe_read_kernel(&value, sizeof value, (uint64_t *)bpf_task_pt_regs(task) + word);
-    return value;
-}
-
 static __always_inline enum wait_kind futex_kind(struct task_struct *task) {
     enum {
         OPERATION = 1,
         VALUE = 2,
         TIMEOUT = 3
     };
-    uint64_t command = read_register(task, settings.registers.arguments[OPERATION]) & FUTEX_COMMAND;
+    uint64_t command =
+        saved_register(task, settings.registers.arguments[OPERATION]) & FUTEX_COMMAND;
     if (command == FUTEX_LOCK_PI || command == FUTEX_LOCK_PI2)
         return KIND_STALL;
-    if (command != FUTEX_WAIT || read_register(task, settings.registers.arguments[TIMEOUT]) != 0)
+    if (command != FUTEX_WAIT || saved_register(task, settings.registers.arguments[TIMEOUT]) != 0)
         return KIND_TIMER;
-    return (uint32_t)read_register(task, settings.registers.arguments[VALUE]) == LOCKED_WITH_WAITERS
+    return (uint32_t)saved_register(task, settings.registers.arguments[VALUE]) ==
+                   LOCKED_WITH_WAITERS
                ? KIND_STALL
                : KIND_OTHER;
 }
@@ -64,7 +60,7 @@ static __always_inline enum wait_kind syscall_kind(struct task_struct *task, uin
         return KIND_STALL; // A fault, or a signal that stopped it.
     if (number >= PROBE_SYSCALLS ||
         (settings.registers.compat_mode != 0 &&
-         (uint16_t)read_register(task, settings.registers.mode) == settings.registers.compat_mode))
+         (uint16_t)saved_register(task, settings.registers.mode) == settings.registers.compat_mode))
         return KIND_OTHER;
     barrier_var(number);
     enum wait_kind kind = settings.syscall_kinds[number % PROBE_SYSCALLS];
@@ -95,11 +91,11 @@ static __always_inline struct place find_place(struct task_struct *task, uint32_
     }
     if (!has_user_side(task))
         return (struct place){.site = site, .kind = KIND_OTHER};
-    uint32_t number = read_register(task, settings.registers.syscall);
-    uint64_t sp = read_register(task, settings.registers.sp);
+    uint32_t number = saved_register(task, settings.registers.syscall);
+    uint64_t sp = saved_register(task, settings.registers.sp);
     uint64_t depth = task->mm->start_stack - sp;
     site = mix(site, depth < MAIN_STACK_BYTES ? depth : sp & PAGE_OFFSET);
-    site = mix(site, (read_register(task, settings.registers.pc) & PAGE_OFFSET) << 32 | number);
+    site = mix(site, (saved_register(task, settings.registers.pc) & PAGE_OFFSET) << 32 | number);
     enum wait_kind kind = wait_state == PROBE_SLEEPING ? syscall_kind(task, number) : KIND_STALL;
     return (struct place){.site = mix(site, kind), .kind = kind};
 }
