@@ -1,5 +1,5 @@
 #!/bin/bash
-# ./run lint [FILE]...: Check format, lint and warnings, of these files or of everything.
+# ./run lint [FILE]...: Check layers, format, lint and warnings, of these files or of everything.
 source scripts/common.sh
 
 install_packages build lint
@@ -12,6 +12,7 @@ each() {
         { grep -E "$1" || true; } | xargs -r -d '\n' "${@:2}"
 }
 
+"$PYTHON" -B scripts/check_layers.py
 each '\.(c|h|cpp)$' clang-format --dry-run --Werror
 each '(\.(sh|bash)|^run|^\.ci/run|^debian/.*(inst|rm))$' shellcheck -x
 each '\.py$' "$PYTHON" -m flake8

@@ -92,12 +92,60 @@ TEST(after_a_clock_step_each_sample_keeps_the_time_that_the_clock_showed) {
     assert_int_equal(history_wall_offset_at(history, 0), 0);
 }
 
+static int count_streams(const struct history *history) {
+    int count = 0;
+    for (const struct history_stream *stream = history->streams; stream; stream = stream->next)
+        count++;
+    return count;
+}
+
+TEST(a_closed_stream_goes_with_its_last_chunk) {
+    CLEANUP(history_freep) struct history *history = open_history(-1, 10, MIB);
+    add_samples(history, "old rate", 1, 1);
+    history_close_stream(history, history->streams->next);
+    history_commit(history, 2 * TICK_NS);
+    assert_int_equal(export(history, "old rate", 0).samples, 1);
+    history_commit(history, 2000 * TICK_NS);
+    assert_int_equal(count_streams(history), 1);
+}
+
+static int64_t noted_losses(const struct history *history) {
+    const struct chunk *notes = history->streams->open;
+    int64_t count = 0;
+    for (uint32_t i = 0; i < chunk_count(notes, CHUNK_NOTES); i++)
+        count += chunk_notes(notes)[i].kind == NOTE_LOSS ? chunk_notes(notes)[i].value : 0;
+    return count;
+}
+
+TEST(a_damaged_chunk_becomes_a_loss_and_fails_no_export) {
+    CLEANUP(history_freep) struct history *history = open_history(-1, 10, MIB);
+    for (uint64_t tick = 1; tick <= 600; tick++)
+        add_samples(history, "event", tick, 1);
+    struct history_block first = history->streams->next->blocks[0];
+    off_t offset = (off_t)history->store.slots[first.slot].offset + BLOCK_ENVELOPE_BYTES;
+    assert_int_equal(pwrite(history->store.fd, "junk", 4, offset), 4);
+    assert_int_equal(export(history, "event", 5).samples, 600 - first.samples);
+    assert_int_equal(noted_losses(history), first.samples);
+}
+
+TEST(a_chunk_that_no_reader_would_take_is_never_written) {
+    CLEANUP(history_freep) struct history *history = open_history(-1, 10, 64 * MIB);
+    add_samples(history, "good", 1, 5);
+    add_samples(history, "oversize", 1, CHUNK_MAX_ROWS + 1);
+    assert_int_equal(export(history, "good", 0).samples, 5);
+    assert_int_equal(export(history, "oversize", 0).samples, 0);
+    assert_int_equal(noted_losses(history), CHUNK_MAX_ROWS + 1);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(old_chunks_go_and_an_export_cuts_exactly),
         cmocka_unit_test(the_largest_stream_gives_way),
         cmocka_unit_test(a_kept_store_has_sealed_and_open_chunks_through_restarts),
         cmocka_unit_test(after_a_clock_step_each_sample_keeps_the_time_that_the_clock_showed),
+        cmocka_unit_test(a_closed_stream_goes_with_its_last_chunk),
+        cmocka_unit_test(a_damaged_chunk_becomes_a_loss_and_fails_no_export),
+        cmocka_unit_test(a_chunk_that_no_reader_would_take_is_never_written),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -279,6 +279,6 @@ def test_snapshots_go_to_a_file_a_folder_or_a_pipe(profd, tmp_path):
     assert "No such file" in daemon.ctl("snapshot", "-o", tmp_path / "no/file", status=1).stderr
     before = target.read_bytes()
     run("prlimit", "--fsize=100", PROFCTL, "--socket", daemon.socket, "snapshot", "-o", target,
-        status=1)
+        "--force", status=1)
     assert target.read_bytes() == before and drafts(tmp_path) == []
     assert os.listdir(daemon.snapshot_dir) == []

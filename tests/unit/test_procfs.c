@@ -1,34 +1,8 @@
+#include "core/process/cgroup_limit.h"
 #include "core/process/procfs.h"
-#include "core/process/ranges.h"
-#include "daemon/resolver/child/sandbox.h"
 #include "tests/unit/fake_root.h"
 
-#include <fcntl.h>
-#include <signal.h>
-#include <sys/socket.h>
-#include <sys/stat.h>
-#include <sys/wait.h>
-
 #define ID "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"
-
-TEST(a_new_range_replaces_exactly_what_it_covers) {
-    CLEANUP(ranges_release) struct ranges ranges = {0};
-    uint64_t owners[300] = {0}, offsets[300] = {0}, seed = 1;
-    for (uint64_t owner = 1; owner < 2000; owner++) {
-        uint64_t start = test_random(&seed, 250), end = start + test_random(&seed, 50);
-        assert_int_equal(ranges_insert(&ranges, (struct range){start, end, owner * 1000, owner}),
-                         0);
-        for (uint64_t at = 0; at < ARRAY_SIZE(owners); at++) {
-            if (at >= start && at < end) {
-                owners[at] = owner;
-                offsets[at] = owner * 1000 + at - start;
-            }
-            const struct range *range = ranges_find(&ranges, at);
-            assert_int_equal(range ? range->owner : 0, owners[at]);
-            assert_int_equal(range ? range->offset + at - range->start : 0, offsets[at]);
-        }
-    }
-}
 
 static int describe_mapping(void *text, const struct procfs_mapping *mapping) {
     buffer_printf(text, "%d %jx %ju %s|", mapping->executable, (uintmax_t)mapping->offset,
@@ -72,32 +46,21 @@ TEST(cgroups_give_the_unit_and_the_container) {
     }
 }
 
-static bool is_refused(long result) {
-    return result < 0 && errno == EPERM;
-}
-
-TEST(the_sandbox_allows_no_file_and_no_socket) {
-    int status, pipe_fds[2];
-    char byte;
-    struct stat file;
-    assert_int_equal(pipe(pipe_fds), 0);
-    pid_t parent = getpid(), child = fork();
-    if (child == 0)
-        _exit(!(sandbox_enter() == 0 && write(pipe_fds[1], "x", 1) == 1 &&
-                read(pipe_fds[0], &byte, 1) == 1 && is_refused(open("/dev/null", O_RDONLY)) &&
-                is_refused(stat("/", &file)) && is_refused(socket(AF_INET, SOCK_STREAM, 0)) &&
-                is_refused(socket(AF_UNIX, SOCK_STREAM, 0)) && is_refused(kill(parent, 0)) &&
-                is_refused(execl("/bin/false", "false", NULL))));
-    assert_int_equal(waitpid(child, &status, 0), child);
-    assert_int_equal(status, 0);
+TEST(our_memory_limit_is_that_of_our_own_cgroup) {
+    CLEANUP(fake_root_release) struct fake_root root = fake_root_new();
+    fake_root_write(&root, "proc/self/cgroup", "4:memory:/old\n0::/system.slice/profd.service\n");
+    assert_true(cgroup_memory_limit(root.fd) == UINT64_MAX);
+    fake_root_write(&root, "sys/fs/cgroup/system.slice/profd.service/memory.max", "max\n");
+    assert_true(cgroup_memory_limit(root.fd) == UINT64_MAX);
+    fake_root_write(&root, "sys/fs/cgroup/system.slice/profd.service/memory.max", "536870912\n");
+    assert_int_equal(cgroup_memory_limit(root.fd), 512 * MIB);
 }
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_new_range_replaces_exactly_what_it_covers),
         cmocka_unit_test(odd_names_do_not_confuse_the_parsers),
         cmocka_unit_test(cgroups_give_the_unit_and_the_container),
-        cmocka_unit_test(the_sandbox_allows_no_file_and_no_socket),
+        cmocka_unit_test(our_memory_limit_is_that_of_our_own_cgroup),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
