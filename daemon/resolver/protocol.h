@@ -86,8 +86,10 @@ enum {
     FRAME_KNOWN = FRAME_DEFINED
 };
 
-// Shared memory, so that the daemon knows whom to blame if the resolver dies or hangs.
+// Shared memory, so that the daemon knows whom to blame if the resolver dies or hangs, and the
+// resolver learns in the middle of a batch that a snapshot is waiting.
 struct progress {
+    volatile uint64_t deadline_ns; // The daemon's to write. UINT64_MAX unless a snapshot waits.
     volatile uint64_t steps;
     volatile uint64_t request_plus_one; // 0 unless it is parsing a stranger's data.
     volatile uint64_t address;

@@ -59,14 +59,14 @@ static inline uint64_t host_tick(void) {
 }
 
 static inline void host_write(uint32_t pid, const char *name, const char *text) {
-    char path[64];
+    char path[256];
     snprintf(path, sizeof path, "%u/%s", pid, name);
     fake_root_write(&host.proc, path, text);
 }
 
 // A process with one thread, in a unit of its own name, that has been there since the boot.
 static inline void host_show_process(uint32_t pid, const char *comm, const char *maps) {
-    char path[64];
+    char path[128];
     char text[256];
     snprintf(path, sizeof path, "task/%u/stat", pid);
     snprintf(text, sizeof text, "%u (%s) S 1 7 7 0 -1 0 0 0 0 0 0 0 0 0 20 0 1 0 1 0", pid, comm);

@@ -3,8 +3,6 @@
 #include "daemon/base/log.h"
 
 #define MAX_ATTEMPTS 4
-// No tenant holds up one batch for longer, whatever it has saved.
-#define MAX_BATCH_READING_NS (2 * NS_PER_SEC)
 // A new resolver has to read everyone's files again.
 #define CRASH_COST_NS (200 * NS_PER_MS)
 #define HANG_COST_NS (3 * NS_PER_SEC)
@@ -27,7 +25,7 @@ void resolution_release(struct resolution *resolution) {
 
 static uint64_t allowance_ns(const struct tenant *tenant, enum budget budget) {
     int64_t room_ns = tenant_room(tenant, budget);
-    return room_ns <= 0 ? 0 : MIN((uint64_t)room_ns, MAX_BATCH_READING_NS);
+    return (uint64_t)MAX(room_ns, 0);
 }
 
 struct space_update {

@@ -15,7 +15,8 @@ struct meter {
     const struct channel *channel;
     int daemon_niceness;
     bool is_hurrying;
-    struct table tenants; // What each has spent in this batch.
+    struct table tenants; // What each has cost lately.
+    uint64_t deadline_ns; // As it was when the last batch began.
 
     struct request request; // The current one, and what it has cost.
     struct reading_time spent;

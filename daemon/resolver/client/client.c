@@ -33,9 +33,10 @@ int resolver_client_begin(struct resolver_client *client) {
         buffer_release(&client->commands);
     buffer_clear(&client->commands);
     replies_begin_batch(&client->replies);
+    bool was_starved = connection->starved_ns != 0 && time_ns < connection->starved_ns + HURRY_NS;
+    bool is_snapshot_waiting = *connection->deadline_ns != UINT64_MAX;
     buffer_put_varint(&client->commands, COMMAND_HURRY);
-    buffer_put_varint(&client->commands,
-                      connection->starved_ns != 0 && time_ns < connection->starved_ns + HURRY_NS);
+    buffer_put_varint(&client->commands, was_starved || is_snapshot_waiting);
     // The resolver does not know how much the modules' paths take.
     if (client->replies.known->strings.text.size > RESOLVER_MAX_NAME_BYTES / 2) {
         buffer_put_varint(&client->commands, COMMAND_FORGET);

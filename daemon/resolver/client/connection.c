@@ -88,7 +88,8 @@ int connection_start(struct connection *connection) {
     if (ours < 0 || theirs < 0 || arena < 0 || page < 0 ||
         ftruncate(page, sizeof(struct progress)) < 0 || fcntl(ours, F_SETFL, O_NONBLOCK) < 0)
         return last_error();
-    void *progress = mmap(NULL, sizeof(struct progress), PROT_READ, MAP_SHARED, page, 0);
+    void *progress =
+        mmap(NULL, sizeof(struct progress), PROT_READ | PROT_WRITE, MAP_SHARED, page, 0);
     if (progress == MAP_FAILED)
         return last_error();
     pid_t pid = 0;
@@ -157,6 +158,7 @@ static int wait_for(struct connection *connection, short events) {
     uint64_t steps = connection->progress->steps;
     uint64_t cpu_ns = 0;
     for (uint64_t still_ns = 0; still_ns < HANG_NS;) {
+        connection->progress->deadline_ns = *connection->deadline_ns;
         if (poll(&socket, 1, LOOK_INTERVAL_NS / NS_PER_MS) > 0)
             return 0;
         if (now_ns() > *connection->deadline_ns)
@@ -186,6 +188,7 @@ static int send_all(struct connection *connection, const void *data, size_t size
 
 int connection_send(struct connection *connection, enum message_type type, const void *body,
                     size_t size, const int *fds, size_t fd_count) {
+    connection->progress->deadline_ns = *connection->deadline_ns;
     // A small message goes in one piece, which saves the resolver a wake-up.
     struct {
         struct message_header header;
