@@ -203,7 +203,10 @@ static bool may_scan(struct replay *replay, const struct process *process, uint3
     if (time_ns > tracking->deadline_ns || (process && time_ns < process->next_scan_ns))
         return false;
     struct tenant *tenant = process ? process->tenant : tenants_guess(tracking->tenants, pid);
-    return tenant_claim(tenant, (struct claim){.budget = BUDGET_SCANS, .pid = pid});
+    // A snapshot does not wait for a tenant that keeps needing scans.
+    bool is_snapshot_waiting = tracking->deadline_ns != UINT64_MAX;
+    struct claim claim = {.budget = BUDGET_SCANS, .pid = pid, .is_greedy = is_snapshot_waiting};
+    return tenant_claim(tenant, claim);
 }
 
 bool replay_rescan(struct replay *replay, uint32_t pid) {
@@ -224,7 +227,9 @@ bool replay_rescan(struct replay *replay, uint32_t pid) {
     }
     uint64_t start_ns = scan->start_ns;
     uint64_t pause_ns = (uint64_t)scan->cost_ns * SCAN_DUTY_DIVISOR;
-    tenant_charge(scan->tenant, BUDGET_SCANS, scan->cost_ns);
+    // The estimate knows nothing of waiting for the process's locks, which holds up everyone.
+    int64_t took_ns = (int64_t)(scan->end_ns - start_ns);
+    tenant_charge(scan->tenant, BUDGET_SCANS, MAX(scan->cost_ns, took_ns));
     // It may have run another program just now.
     if (!scan_is_of(scan, process))
         replay_fetch(replay);
