@@ -5,8 +5,9 @@ import signal
 
 import pytest
 
-from harness import ROOT, need_root, wait_until
-from service_helpers import check_config, marks, rule
+from harness import ROOT, need_root, run, wait_until
+from service_helpers import check_config, marks, rule, tampered
+from stack_cases import chain_program
 
 SAMPLE = """[Recorder]
 Frequency=49
@@ -137,3 +138,15 @@ def test_a_good_reload_keeps_the_history_and_a_bad_one_the_configuration(profd, 
     wait_until(lambda: daemon.status()["events"][0]["frequency"] == 200)
     assert marks(daemon.snapshot()) == ["before"]
     assert [rule(daemon, name)["state"] for name in ("unit-failed", "new")] == ["cooling", "armed"]
+
+
+def test_a_reload_whose_rings_do_not_start_leaves_the_old_ones_recording(profd, config, tmp_path):
+    chain = chain_program(tmp_path)
+    config.write_text("[Recorder]\nFrequency=200\n")
+    daemon = profd(config=config)
+    config.write_text("[Recorder]\nFrequency=300\n")
+    with tampered(daemon, tmp_path, "ioctl", "error=EIO"):
+        assert "Input/output error" in daemon.ctl("reload", status=1).stderr
+    run(chain, "afterwards", "400")
+    assert daemon.status()["events"][0]["frequency"] == 200
+    daemon.snapshot().assert_chain("afterwards", "main;outer;inner;leaf")
