@@ -71,7 +71,8 @@ static void count_trigger(void *count, const struct trigger *trigger UNUSED) {
 }
 
 static void stall(struct rules *rules, const char *unit) {
-    struct long_wait wait = {.comm = "worker", .process = "worker", .duration_ns = NS_PER_SEC, .length_ns = NS_PER_SEC};
+    struct long_wait wait = {
+        .comm = "worker", .process = "worker", .duration_ns = NS_PER_SEC, .length_ns = NS_PER_SEC};
     snprintf(wait.unit, sizeof wait.unit, "%s", unit);
     snprintf(wait.cgroup, sizeof wait.cgroup, "/system.slice/%s", unit);
     rules_wait_report(rules, &wait);

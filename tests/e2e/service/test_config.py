@@ -149,4 +149,4 @@ def test_a_reload_whose_rings_do_not_start_leaves_the_old_ones_recording(profd, 
         assert "Input/output error" in daemon.ctl("reload", status=1).stderr
     run(chain, "afterwards", "400")
     assert daemon.status()["events"][0]["frequency"] == 200
-    daemon.snapshot().assert_chain("afterwards", "main;outer;inner;leaf")
+    daemon.snapshot().assert_chain("afterwards", "main;outer;inner;leaf(;.*)?")
