@@ -55,7 +55,7 @@ static inline int host_tear_down(void **state UNUSED) {
 
 // Returns the time, a millisecond on.
 static inline uint64_t host_tick(void) {
-    return test_time_ns += NS_PER_MS;
+    return atomic_fetch_add(&test_time_ns, NS_PER_MS) + NS_PER_MS;
 }
 
 static inline void host_write(uint32_t pid, const char *name, const char *text) {

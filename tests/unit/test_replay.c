@@ -107,6 +107,7 @@ TEST(a_cgroup_file_that_hangs_holds_up_no_sample) {
     assert_int_equal(mkfifoat(host.proc.fd, "10/cgroup", 0600), 0);
     // The daemon can open it, and then has nothing to read.
     CLEANUP(closep) int writer = openat(host.proc.fd, "10/cgroup", O_RDWR);
+    assert_true(writer >= 0);
     test_time_ns += 60 * NS_PER_SEC;
     pthread_t thread;
     is_time_running = true;

@@ -132,6 +132,7 @@ static void remove_thread(struct processes *table, struct thread *thread) {
     processes_end_thread(table, thread, 0);
     unlist_ended(table, thread);
     DL_DELETE(process->threads, thread);
+    // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it is in that table.
     HASH_DEL(table->by_tid, thread);
     charge(process, -(int64_t)sizeof *thread);
     free(thread);

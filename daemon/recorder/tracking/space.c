@@ -180,17 +180,19 @@ static bool means_the_same(const struct range *old, const struct range *range) {
     return before->key.inode == after->key.inode && continues(old, range);
 }
 
+static enum space_difference difference_of(const struct range *old, const struct range *range) {
+    if (!old || (old->owner == OWNER_UNKNOWN && range->owner != OWNER_UNKNOWN))
+        return SPACES_COMPATIBLE;
+    if (!means_the_same(old, range))
+        return SPACES_CONTRADICT;
+    return old->start == range->start && old->end == range->end ? SPACES_EQUAL : SPACES_COMPATIBLE;
+}
+
 static void compare_range(void *context, const struct range *range) {
     struct comparison *comparison = context;
     const struct range *old =
         ranges_find_overlap(&comparison->older->ranges, range->start, range->end);
-    enum space_difference difference = SPACES_EQUAL;
-    if (!old || (old->owner == OWNER_UNKNOWN && range->owner != OWNER_UNKNOWN))
-        difference = SPACES_COMPATIBLE;
-    else if (!means_the_same(old, range))
-        difference = SPACES_CONTRADICT;
-    else if (old->start != range->start || old->end != range->end)
-        difference = SPACES_COMPATIBLE;
+    enum space_difference difference = difference_of(old, range);
     comparison->difference = MAX(comparison->difference, difference);
 }
 

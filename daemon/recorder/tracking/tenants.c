@@ -119,6 +119,7 @@ static void remove_if_empty(struct tenants *tenants, struct group *group) {
 
 static void vacate(struct tenants *tenants, struct tenant *tenant) {
     struct group *group = tenant->key.group;
+    // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it is in that table.
     HASH_DEL(tenants->by_key, tenant);
     tenant->key.group = NULL;
     group->tenant_count--;

@@ -121,6 +121,7 @@ bool images_trim(struct images *images, uint64_t time_ns) {
     bool has_freed = false;
     for (struct cached_image *victim; (victim = choose_victim(images, time_ns));) {
         holdings_add(&images->holdings, victim->tenant, -memory_bytes_of(victim));
+        // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it is in that list.
         DL_DELETE(images->list, victim);
         image_free(victim->image);
         free(victim);

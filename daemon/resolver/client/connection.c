@@ -217,7 +217,7 @@ static int receive_all(struct connection *connection, void *data, size_t size) {
 }
 
 int connection_receive(struct connection *connection, uint32_t *type, struct buffer *body) {
-    struct message_header header;
+    struct message_header header = {.size = 0};
     int r = wait_for(connection, POLLIN);
     if (r == 0)
         r = receive_all(connection, &header, sizeof header);
