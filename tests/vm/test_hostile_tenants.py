@@ -65,7 +65,7 @@ def test_a_real_service_keeps_its_stacks_and_stalls_among_all_the_hogs(roomy):
     path = roomy.output("profctl snapshot")
     for unit in units:
         roomy.run(f"systemctl is-active {unit}")
-    roomy.run("systemctl stop --no-block 'test-*'")
+    roomy.run(f"systemctl stop --no-block test-clients {' '.join(units)}")
     snapshot = roomy.fetch(path)
 
     assert roomy.output("grep oom_kill /proc/vmstat") == "oom_kill 0"
