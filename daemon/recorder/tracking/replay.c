@@ -5,6 +5,7 @@
 
 // Nothing announces a change of user or cgroup.
 #define IDENTITY_FRESH_NS (5 * NS_PER_SEC)
+#define YOUNG_IDENTITY_FRESH_NS (200 * NS_PER_MS)
 // One process's scans take at most this fraction of the time, so a huge one leaves its tenant's
 // other processes their turn.
 #define SCAN_DUTY_DIVISOR 100
@@ -308,6 +309,16 @@ static void refresh_identity(struct replay *replay, struct process *process, uin
     opener_drop(tracking->opener, &reading->job);
 }
 
+// A service drops its privileges or joins its cgroup soon after it starts, so what was read of a
+// young process is trusted for less long.
+static bool is_identity_stale(const struct process *process, uint64_t time_ns) {
+    if (process->identity_ns == 0)
+        return true;
+    uint64_t age_ns = process->identity_ns - MIN(process->identity_ns, process->started_ns);
+    uint64_t fresh_ns = MIN(YOUNG_IDENTITY_FRESH_NS + 3 * age_ns, IDENTITY_FRESH_NS);
+    return time_ns > process->identity_ns + fresh_ns;
+}
+
 static bool needs_scan(const struct replay *replay, const struct process *process, uint32_t pid) {
     if (!process)
         return find_upcoming(replay, pid).last_end_ns == 0;
@@ -331,7 +342,7 @@ struct thread *replay_find_thread(struct replay *replay, uint32_t pid, uint32_t 
         processes_end_thread(table, thread, MAX(time_ns, thread->ended_ns));
     struct process *process = thread->process;
     process->sampled_ns = time_ns;
-    if (process->identity_ns == 0 || time_ns > process->identity_ns + IDENTITY_FRESH_NS)
+    if (is_identity_stale(process, time_ns))
         refresh_identity(replay, process, time_ns);
     return thread;
 }
