@@ -22,12 +22,21 @@ def assert_harmless(stage):
 @pytest.mark.parametrize("hog", [
     pytest.param("unmapped-ranges", marks=pytest.mark.plain_only),
     pytest.param("live-mappings", marks=pytest.mark.plain_only),
-    "thread-storm", "rename-storm", "long-paths", "touched-binary", "hung-tmp",
+    "thread-storm", "rename-storm", "touched-binary", "hung-tmp",
 ])
 def test_a_hog_harms_neither_the_daemon_nor_a_later_program(stage, hog):
     stage.record()
     stage.start_hog(hog)
     assert_harmless(stage)
+
+
+def test_a_hog_that_overflows_the_side_band_leaves_a_living_program_its_stacks(stage):
+    """What a program does just before it ends can't be had from /proc, so this one goes on."""
+    stage.record()
+    stage.start_hog("long-paths")
+    stage.start(tenants.bystander(rounds=1000, compute_ms=150, stall_ms=150), tenants.BYSTANDER_UID)
+    assert tenants.whole_share(stage.await_stacks(tenants.BYSTANDER_COMM)) >= 0.9
+    stage.assert_daemon_small()
 
 
 def test_a_thousand_deep_blocked_threads_do_not_spoil_a_snapshot(stage):
