@@ -18,7 +18,8 @@ def cpus_recorded(guest, count):
 def assert_cpu1_records(guest, name):
     cpus_recorded(guest, 2)
     service.spin(guest, name, "CPUAffinity=1")
-    service.wait_for_samples(guest, 200)
+    # If it starts before the side band is back, its first half second has no stacks.
+    service.wait_for_samples(guest, 600)
     snapshot = guest.snapshot()
     snapshot.assert_chain(name, service.SPIN_CHAIN, share=0.7)
     assert sum(sample["cpu"] == 1 for sample in snapshot.samples(name)) >= 20
