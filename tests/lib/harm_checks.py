@@ -28,7 +28,11 @@ def assert_bystanders_stacks(snapshot, computed_ms):
 def assert_bystanders_stalls(snapshot, count):
     waits = waits_of(snapshot, "--comm", BYSTANDER_COMM)
     stalls = [wait for wait in waits if wait["state"] == "sleeping"]
-    assert len(stalls) == count, f"{len(stalls)} of the bystander's {count} stalls were recorded"
+    # On a crowded machine the kernel now and then can't sample a wait. That must be counted.
+    was_one_missed = any(loss["cause"] == "could not be sampled"
+                         for loss in snapshot.info()["losses"])
+    least = count - 1 if was_one_missed else count
+    assert least <= len(stalls) <= count, f"{len(stalls)} of the bystander's {count} stalls"
     for stall in stalls:
         assert_stack(stall, r"main;stall;.*unix_stream")
 
